@@ -1,0 +1,1 @@
+"""The public verbs, which join files to engines."""

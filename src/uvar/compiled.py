@@ -1,0 +1,111 @@
+"""How kernels are compiled and cached. Every Numba flag lives here.
+
+Nothing uses `fastmath`: outward rounding needs each operation done as written. Kernels never allocate,
+so Numba's reference counting is off, which makes array views free.
+"""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching, cgutils, event
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def inlined(function: F) -> F:
+    """A small function that only compiled code may call. It is merged into its callers."""
+    return _private(function, forceinline=True)
+
+
+def internal(function: F) -> F:
+    """A function that only compiled code may call."""
+    return _private(function)
+
+
+def _private(function: F, **flags: bool) -> F:
+    dispatcher = numba.njit(function, no_cpython_wrapper=True, **_FLAGS, **flags)
+    # Numba would compile one more copy for each literal integer that a caller passes.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
+    return cast(F, dispatcher)
+
+
+def kernel(function: F) -> F:
+    """An entry point from Python, cached on disk. Call it with one set of argument types only."""
+    dispatcher = numba.njit(function, nogil=True, **_FLAGS)
+    dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
+
+
+def switch(cases: Mapping[int, Callable[..., T]]) -> Callable[[int, tuple[Any, ...]], T]:
+    """For compiled code: `switch(cases)(k, args)` is `cases[k](*args)`, as one jump table."""
+
+    def typer(typing: Any, index: Any, args: Any) -> Any:
+        kinds = {key: typing.resolve_value_type(case) for key, case in cases.items()}
+        signatures = {key: kind.get_call_type(typing, tuple(args), {}) for key, kind in kinds.items()}
+        (returned,) = {signature.return_type for signature in signatures.values()}
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            unpacked = cgutils.unpack_tuple(builder, values[1])
+            result = cgutils.alloca_once(builder, context.get_value_type(returned))
+            done = builder.append_basic_block("done")
+            table = builder.switch(values[0], done)
+            for key, signature in signatures.items():
+                block = builder.append_basic_block("case")
+                table.add_case(key, block)
+                builder.position_at_end(block)
+                builder.store(context.get_function(kinds[key], signature)(builder, unpacked), result)
+                builder.branch(done)
+            builder.position_at_end(done)
+            return builder.load(result)
+
+        return returned(numba.int64, args), emit
+
+    return cast(Callable[[int, tuple[Any, ...]], T], intrinsic(typer))
+
+
+@contextlib.contextmanager
+def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once if anything in the block has to be compiled."""
+    once = functools.cache(notify)
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            once()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba watches only a kernel's own file, so it would keep a stale copy of a rule from another."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, _stamp())
+
+
+@functools.cache
+def _stamp() -> str:
+    """A digest of every file that holds compiled code or the table of operations."""
+    marks = (b"@kernel", b"@inlined", b"@internal", b"(NamedTuple)")
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"".join(s for s in sources if any(mark in s for mark in marks))).hexdigest()

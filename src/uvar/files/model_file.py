@@ -1,0 +1,95 @@
+"""Read a model file."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path as FilePath
+from typing import Any
+
+from uvar.errors import InputError
+from uvar.models.entries import Entry, Path
+from uvar.models.system import System
+from uvar.tape.formulas import decimal
+
+MAX_BYTES = 1_000_000
+_TABLES = ("state", "noise", "constants", "define", "outputs", "tables", "motion", "sensors", "files")
+_KEY = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
+_LINE = re.compile(rf"\s*(\[)?\s*({_KEY}(?:\s*\.\s*{_KEY})*)\s*[\]=]")
+
+
+def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> System:
+    """The system that a model file describes. `set` overrides keys, as in {"noise.dv.within": [-1, 1]}."""
+    text = _read(FilePath(path))
+    tables = parse(text, str(path))
+    lines, changed = _lines(text), [_override(tables, key, value) for key, value in (set or {}).items()]
+    moved: Path = ("motion",)
+
+    def locate(keys: Path) -> str:
+        keys = (*moved, *keys[1:]) if keys[:1] == ("motion",) else keys
+        line = next((lines[keys[:k]] for k in range(len(keys), 0, -1) if keys[:k] in lines), None)
+        if any(keys[: len(prefix)] == prefix for prefix in changed):
+            return f"{path}, {'.'.join(keys)} (as overridden)"
+        return f"{path}{f', line {line}' if line else ''}, {'.'.join(keys)}"
+
+    model = Entry(tables, (), locate)
+    if "outliers" in tables:
+        raise model["outliers"].fail("[outliers] is not supported yet; without it, a wild reading is a conflict")
+    model.only(*_TABLES)
+    motion = {key: item.value for key, item in model["motion"].items()}
+    inputs = motion.pop("inputs", [])
+    if nested := [key for key, value in motion.items() if isinstance(value, dict)]:
+        if len(motion) > 1 or inputs:
+            raise model["motion"][nested[-1]].fail(
+                'a model has one motion table; for several input files write [motion] with inputs = ["a", "b"]'
+            )
+        moved, inputs, motion = ("motion", nested[0]), nested, motion[nested[0]]
+    for _, sensor in model["sensors"].items():
+        sensor.items()  # refuses a formula that stands outside any [sensors.FILE]
+    rest = {table: tables.get(table) for table in _TABLES if table not in ("state", "motion")}
+    system = System(tables.get("state", {}), motion, inputs=inputs, locate=locate, **rest)
+    system.folder = str(FilePath(path).resolve().parent)
+    return system
+
+
+def parse(text: str, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text, parse_float=decimal)
+    except ValueError as error:
+        raise InputError(f"{source}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{source}: the brackets are nested too deeply") from None
+
+
+def _read(path: FilePath) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: a model file may be at most {MAX_BYTES:,} bytes")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
+
+
+def _lines(text: str) -> dict[Path, int]:
+    """The line on which each key first appears. tomllib does not keep positions."""
+    found: dict[Path, int] = {}
+    table: Path = ()
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := _LINE.match(line[:500]):
+            keys = tuple(key.strip("\"'") for key in re.findall(_KEY, match[2]))
+            table, keys = (keys, keys) if match[1] else (table, table + keys)
+            for k in range(1, len(keys) + 1):
+                found.setdefault(keys[:k], number)
+    return found
+
+
+def _override(tables: dict[str, Any], key: str, value: Any) -> Path:
+    *parents, last = key.split(".")
+    for parent in parents:
+        tables = tables.setdefault(parent, {})
+        if not isinstance(tables, dict):
+            raise InputError(f"cannot set {key}: {parent} is not a table")
+    tables[last] = value
+    return (*parents, last)

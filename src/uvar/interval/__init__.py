@@ -1,0 +1,1 @@
+"""Outward-rounded arithmetic: the forward and backward rule of each operation."""

@@ -1,0 +1,1 @@
+"""Plain, picklable descriptions of a problem."""

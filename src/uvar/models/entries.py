@@ -1,0 +1,199 @@
+"""The plain entries of a model (states, noises, tables and files), checked as they are read.
+
+Python and model files give them in the same form, so both get the same checks and messages.
+"""
+
+import keyword
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from uvar.errors import InputError, suggest
+from uvar.sets.box import Box
+from uvar.tape.graph import Number
+
+Bounds = tuple[float, float]
+Path = tuple[str, ...]
+
+UNBOUNDED = (-math.inf, math.inf)
+# Powers of ten, in seconds.
+TIME_UNITS = {"s": 0, "ms": -3, "us": -6, "\N{MICRO SIGN}s": -6, "ns": -9}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value from a model's description, which knows where it came from."""
+
+    value: Any
+    path: Path = ()
+    locate: Callable[[Path], str] = ".".join
+
+    @property
+    def place(self) -> str:
+        return self.locate(self.path)
+
+    def fail(self, cause: str) -> InputError:
+        return InputError(f"{self.place}: {cause}")
+
+    def __getitem__(self, key: str) -> "Entry":
+        return self.child(key, (self.value or {}).get(key))
+
+    def child(self, key: str, value: Any) -> "Entry":
+        return Entry(value, (*self.path, key), self.locate)
+
+    def having(self, value: Any) -> "Entry":
+        return Entry(value, self.path, self.locate)
+
+    def items(self) -> Iterator[tuple[str, "Entry"]]:
+        if not isinstance(self.value, Mapping | None):
+            raise self.fail(f"expected a table of keys and values, but got {self._shown()}")
+        return ((key, self[key]) for key in self.value or ())
+
+    def only(self, *keys: str) -> "Entry":
+        for key, item in self.items():
+            if key not in keys:
+                raise item.fail(f"unknown key {key!r}; {suggest(str(key), keys)}")
+        return self
+
+    def names(self) -> Iterator[tuple[str, "Entry"]]:
+        """The items, whose keys must be usable in a formula."""
+        for key, item in self.items():
+            if not (isinstance(key, str) and key.isidentifier()) or keyword.iskeyword(key):
+                raise item.fail(f"{key!r} cannot be a name in a formula; use letters, digits and _")
+            yield key, item
+
+    def number(self, finite: bool = True) -> Number:
+        numeric = isinstance(self.value, int | float | Decimal | np.integer | np.floating)
+        number = Number.of(self.value) if numeric and not isinstance(self.value, bool) else None
+        if number is None or math.isnan(number.value) or (finite and math.isinf(number.value)):
+            raise self.fail(f"expected a {'finite ' * finite}number, but got {self._shown()}")
+        return number
+
+    def size(self) -> float | None:
+        """An optional number that is not negative."""
+        if self.value is not None and self.number().value < 0:
+            raise self.fail(f"expected zero or more, but got {self._shown()}")
+        return None if self.value is None else self.number().value
+
+    def bounds(self) -> Bounds:
+        if self.value is None:
+            return UNBOUNDED
+        pair = [b[()] for b in self.value.noise_bounds()] if isinstance(self.value, Box) else self.value
+        if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2:
+            raise self.fail(f"expected [lo, hi], but got {self._shown()}")
+        lo, hi = (self.having(end).number(finite=False) for end in pair)
+        if lo.value > hi.value:
+            raise self.fail(f"the bounds are reversed: {pair[0]} is above {pair[1]}")
+        if lo.value == math.inf or hi.value == -math.inf:
+            raise self.fail("the bounds hold no finite number")
+        return lo.lo, hi.hi
+
+    def flag(self) -> bool | None:
+        if not isinstance(self.value, bool | None):
+            raise self.fail(f"expected true or false, but got {self._shown()}")
+        return self.value
+
+    def text(self, choices: Collection[str] = ()) -> str | None:
+        if not isinstance(self.value, str | None):
+            raise self.fail(f"expected text in quotes, but got {self._shown()}")
+        if choices and self.value is not None and self.value not in choices:
+            raise self.fail(f"{self.value!r} is not allowed here; the choices are {', '.join(choices)}")
+        return self.value
+
+    def _shown(self) -> str:
+        shown = repr(self.value).replace("Decimal", "")
+        return f"{self.value if isinstance(self.value, Decimal) else shown!s:.60}"
+
+
+@dataclass(frozen=True)
+class State:
+    within: Bounds
+    always: Bounds
+    angle: bool
+    mean: float | None
+    sigma: float | None
+
+    @staticmethod
+    def read(entry: Entry) -> "State":
+        entry.only("within", "always", "angle", "mean", "sigma")
+        within, always, angle = entry["within"].bounds(), entry["always"].bounds(), bool(entry["angle"].flag())
+        if not angle and (within[0] > always[1] or always[0] > within[1]):
+            raise entry.fail("`within` and `always` have no value in common")
+        mean = None if entry["mean"].value is None else entry["mean"].number().value
+        return State(within, always, angle, mean, entry["sigma"].size())
+
+
+@dataclass(frozen=True)
+class Noise:
+    within: Bounds
+    mean: float = 0.0
+    sigma: float | None = None
+    over: float | str | None = None
+    shared: bool | None = None
+
+    @staticmethod
+    def read(entry: Entry) -> "Noise":
+        entry.only("within", "mean", "sigma", "over", "shared")
+        over = entry["over"]
+        if over.value == 0:
+            raise over.fail('expected a number of seconds above zero, or "step"')
+        return Noise(
+            entry["within"].bounds(),
+            0.0 if entry["mean"].value is None else entry["mean"].number().value,
+            entry["sigma"].size(),
+            over.text(["step"]) if isinstance(over.value, str) else over.size(),
+            entry["shared"].flag(),
+        )
+
+
+@dataclass(frozen=True)
+class File:
+    """How to read one file of a log. `columns` maps the model's names to the file's headers."""
+
+    path: str | None = None
+    time: str = "time"
+    unit: int = 0
+    columns: Mapping[str, str] = field(default_factory=dict)
+    max_age: Decimal | None = None
+    unknown: Mapping[str, Bounds] = field(default_factory=dict)
+    place: str = ""
+
+    @staticmethod
+    def read(entry: Entry, is_input: bool) -> "File":
+        entry.only("path", "topic", "time", "columns", "max_age", "unknown")
+        if entry["topic"].value is not None:
+            raise entry["topic"].fail("ROS topics cannot be read yet; export the topic to CSV")
+        for key in ("max_age", "unknown"):
+            if entry[key].value is not None and not is_input:
+                raise entry[key].fail(f"{key} applies only to the motion's input files")
+        time = entry["time"]
+        time = time.having({"column": time.value}) if isinstance(time.value, str) else time
+        time.only("column", "unit")
+        return File(
+            entry["path"].text(),
+            time["column"].text() or "time",
+            TIME_UNITS[time["unit"].text(TIME_UNITS) or "s"],
+            {name: header.text() or name for name, header in entry["columns"].items()},
+            None if entry["max_age"].size() is None else Decimal(str(entry["max_age"].value)),
+            {name: bounds.bounds() for name, bounds in entry["unknown"].items()},
+            entry.place,
+        )
+
+
+def components(name: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
+    """A state or noise as named scalars, each with a table of keys. A `Box` stands for `within`."""
+    box = entry.value
+    if not isinstance(box, Box):
+        yield name, entry
+        return
+    lo, hi = box.noise_bounds()
+    for index in np.ndindex(box.shape):
+        yield indexed(name, index), entry.having({"within": [lo[index], hi[index]]})
+
+
+def indexed(name: str, index: tuple[int, ...]) -> str:
+    return name + "".join(f"[{k}]" for k in index)

@@ -1,0 +1,134 @@
+"""What the names in a model's formulas and functions mean."""
+
+import graphlib
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from uvar.errors import InputError
+from uvar.models.entries import Entry
+from uvar.tape.expr import PI, Expr, lift
+from uvar.tape.formulas import Formula
+from uvar.tape.graph import Tape, Variable
+from uvar.tape.tracing import Exprs, Traced, Tracer
+
+# The names that some formulas use, each with the place of its first use.
+Uses = dict[str, str]
+
+
+class Scope:
+    """A name that the model does not declare is taken for a column of the log, and checked against it later."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape, self.tracer = tape, Tracer(tape)
+        self.kinds = {"pi": "a built-in constant", "dt": "the time step"}
+        self._values: dict[str, Exprs] = {"pi": np.array(lift(tape, PI))}
+        self._uses: dict[str, Uses] = {}  # of each defined name
+        self.owners: set[str] = set()  # tables and files, which have columns
+
+    def declare(self, name: str, kind: str, entry: Entry, value: Any = None) -> None:
+        if name in self.kinds:
+            raise entry.fail(f"{name!r} is {self.kinds[name]}, so it cannot also be {kind}")
+        self.kinds[name] = kind
+        if value is not None:
+            self._values[name] = np.asarray(value, dtype=object)
+
+    def define(self, entries: Entry) -> None:
+        """Record named formulas, which may use one another in any order."""
+        formulas = {}
+        for name, entry in entries.names():
+            self.declare(name, "a defined formula", entry)
+            formulas[name] = entry
+        needs = {name: sorted(self._names(entry) & formulas.keys()) for name, entry in formulas.items()}
+        try:
+            order = [*graphlib.TopologicalSorter(needs).static_order()]
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            raise formulas[cycle[0]].fail("the definitions form a circle: " + " -> ".join(cycle)) from None
+        for name in order:
+            self._uses[name] = {}
+            self._values[name] = self.exprs(formulas[name], self._uses[name])
+
+    def exprs(self, entry: Entry, uses: Uses) -> Exprs:
+        """Record a formula's text, a function, a number or something that a function returned."""
+        value = self.call(entry, uses) if callable(entry.value) else entry.value
+        try:
+            if isinstance(value, str):
+                return np.array(Formula(value).record(self.tape, lambda n: self._scalar(n, entry, uses)))
+            return self.tracer.exprs(value)
+        except ValueError as error:
+            raise entry.fail(str(error)) from None
+
+    def call(self, entry: Entry, uses: Uses, first: str | None = None) -> Any:
+        """Trace a function. Its arguments' names say what it gets, except that the first may be fixed."""
+        args, named = [], {}
+        for k, parameter in enumerate(parameters(entry)):
+            value = self._argument(first if first and k == 0 else parameter.name, entry, uses)
+            if parameter.kind == parameter.POSITIONAL_ONLY:
+                args.append(value)
+            else:
+                named[parameter.name] = value
+        try:
+            return self.tracer.call(entry.value, *args, **named)
+        except InputError as error:
+            raise entry.fail(str(error)) from error.__cause__
+
+    def _names(self, entry: Entry) -> set[str]:
+        try:
+            if isinstance(entry.value, str):
+                return Formula(entry.value).names()
+        except InputError as error:
+            raise entry.fail(str(error)) from None
+        return {p.name for p in parameters(entry)} if callable(entry.value) else set()
+
+    def _look_up(self, name: str, entry: Entry, uses: Uses) -> Exprs:
+        uses.setdefault(name, entry.place)
+        for inner, place in self._uses.get(name, {}).items():
+            uses.setdefault(inner, place)
+        if name in self._values:
+            return self._values[name]
+        return np.array(Expr(self.tape, self.tape.variable(Variable("known", name))))
+
+    def _scalar(self, name: str, entry: Entry, uses: Uses) -> Expr:
+        if self.kinds.get(name) == "a table":
+            raise InputError(f"{name!r} is a table; name one of its columns, as in {name}.x")
+        value = self._look_up(name, entry, uses)
+        if value.ndim:
+            raise InputError(f"{name!r} is a vector, which only a function can take")
+        scalar: Expr = value[()]
+        return scalar
+
+    def _argument(self, name: str, entry: Entry, uses: Uses) -> Any:
+        def column(full: str) -> Traced:
+            part = None if full in self.kinds else lambda k: self._scalar(f"{full}[{k}]", entry, uses)
+            return Traced(self.tracer, self._look_up(full, entry, uses).copy(), part)
+
+        owns = self.kinds.get(name) == "a table" or (name in self.owners and name not in self.kinds)
+        return _Columns(name, column) if owns else column(name)
+
+
+class _Columns:
+    """A table or file as a function's argument: `landmarks.x` or `landmarks["x"]` is a column."""
+
+    def __init__(self, owner: str, column: Callable[[str], Traced]) -> None:
+        self._owner, self._column = owner, column
+
+    def __getattr__(self, name: str) -> Traced:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self[name]
+
+    def __getitem__(self, name: str) -> Traced:
+        return self._column(f"{self._owner}.{name}")
+
+
+def parameters(entry: Entry) -> list[inspect.Parameter]:
+    """A function's arguments, less those with a default, which are constants."""
+    try:
+        listed: Mapping[str, inspect.Parameter] = inspect.signature(entry.value).parameters
+    except (TypeError, ValueError):
+        raise entry.fail("cannot see this function's arguments; wrap it in a lambda") from None
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    return [p for p in listed.values() if p.default is p.empty and p.kind not in variadic]

@@ -1,0 +1,1 @@
+"""Sets, as users give them and get them back."""

@@ -1,0 +1,101 @@
+"""The set that a tracking engine holds at one step."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uvar.compiled import Flags, Floats, Ints
+from uvar.errors import InputError
+from uvar.sets.box import Box
+from uvar.solvers.polygons import DX, DY, QUARTER, SIDES
+
+_DIRECTIONS = np.stack([DX, DY], axis=1)
+_TURN = 2 * math.pi
+_SLACK = 2.0**-48  # covers the rounding of a membership test, relative to its terms
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Cells:
+    """An outer bound on the possible states: a union of boxes, each cut by polygons over pairs of states."""
+
+    boxes: Floats  # [cell, state, lo or hi]
+    angles: Flags
+    planes: Ints = dataclasses.field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
+    frames: Floats = dataclasses.field(default_factory=lambda: np.zeros((0, 2, 2)))
+    polygons: Floats = dataclasses.field(default_factory=lambda: np.zeros((1, 0, SIDES)))
+
+    kind = "outer"
+
+    def __repr__(self) -> str:
+        return f"Cells({len(self.boxes)} cells within {self.bounds()})" if len(self.boxes) else "Cells(empty)"
+
+    def is_empty(self) -> bool:
+        return not len(self.boxes)
+
+    def bounds(self) -> Box:
+        """An angle's bounds here are the plain hull of the cells, and may lie outside [-pi, pi]."""
+        return Box(self.boxes[:, :, 0].min(axis=0), self.boxes[:, :, 1].max(axis=0))
+
+    def contains(self, point: ArrayLike) -> bool:
+        """False only if the point is proved impossible. Angles count modulo 2 pi."""
+        x = np.asarray(point, dtype=float).ravel()
+        if len(x) != len(self.angles):
+            raise InputError(f"contains needs a point of {len(self.angles)} states, but got {len(x)}")
+        return any(self._holds(cell, copy, np.abs(x)) for cell, copy in self._copies(x))
+
+    def components(self) -> list["Cells"]:
+        """The islands: groups of cells whose boxes touch."""
+        lo, hi = self.boxes[:, :, 0], self.boxes[:, :, 1]
+        with np.errstate(invalid="ignore"):
+            turns = np.nan_to_num(np.ceil((lo[:, None] - hi[None]) / _TURN - 1e-9), neginf=0) * self.angles
+            touching = (lo[:, None] <= hi[None] + turns * _TURN + 1e-9 * self.angles) & (
+                lo[None] + turns * _TURN <= hi[:, None] + 1e-9 * self.angles
+            )
+        linked, labels = touching.all(axis=2), np.arange(len(lo))
+        while not np.array_equal(labels, lowest := np.where(linked, labels, len(lo)).min(axis=1, initial=len(lo))):
+            labels = lowest
+        return [self._some(labels == label) for label in np.unique(labels)]
+
+    def within(self, box: Floats) -> "Cells":
+        """The part inside a box, given as [state, lo or hi]. Angles are left as they are."""
+        limits = np.where(self.angles[:, None], [-np.inf, np.inf], box)
+        lo, hi = np.maximum(self.boxes[..., 0], limits[:, 0]), np.minimum(self.boxes[..., 1], limits[:, 1])
+        return dataclasses.replace(self, boxes=np.stack([lo, hi], axis=-1))._some((lo <= hi).all(axis=1))
+
+    def outlines(self, i: int, j: int) -> list[Floats]:
+        """Each bounded cell's corners over two states, for drawing. They are not rounded outward."""
+        found = [k for k, pair in enumerate(self.planes.tolist()) if sorted(pair) == sorted((i, j))]
+        shapes = []
+        for box, polygons in zip(self.boxes, self.polygons, strict=True):
+            corners = np.stack([box[i, [0, 1, 1, 0]], box[j, [0, 0, 1, 1]]], axis=1)
+            if found and np.isfinite(h := polygons[found[0]]).all():
+                following, d = np.roll(h, -1)[:, None], np.roll(_DIRECTIONS, -1, axis=0)
+                local = QUARTER * (h[:, None] * d - following * _DIRECTIONS)[:, ::-1] * [1, -1]
+                points = np.linalg.solve(self.frames[found[0]], local.T).T[:, :: 1 if i < j else -1]
+                corners = np.clip(points, corners[0], corners[2])
+            shapes += [corners] if np.isfinite(corners).all() else []
+        return shapes
+
+    def _some(self, which: Flags) -> "Cells":
+        return dataclasses.replace(self, boxes=self.boxes[which], polygons=self.polygons[which])
+
+    def _copies(self, x: Floats) -> Iterator[tuple[int, Floats]]:
+        """Each cell with each copy of the point, whole turns away, that lies in its box."""
+        for cell, (lo, hi) in enumerate(self.boxes.transpose(0, 2, 1)):
+            if not np.all(self.angles | ((lo <= x) & (x <= hi))):
+                continue
+            slack = _SLACK * (np.abs(x[self.angles]) + 2 * _TURN)
+            first = np.ceil((np.maximum(lo, -1e3 * _TURN) - x)[self.angles] / _TURN - slack)
+            last = np.floor((np.minimum(hi, 1e3 * _TURN) - x)[self.angles] / _TURN + slack)
+            for turns in np.ndindex(*np.maximum(last - first + 1, 0).astype(int)):
+                copy = x.copy()
+                copy[self.angles] += (first + turns) * _TURN
+                yield cell, copy
+
+    def _holds(self, cell: int, x: Floats, sizes: Floats) -> bool:
+        local = self.frames @ x[self.planes][..., None]
+        slack = _SLACK * (np.abs(self.frames) @ (sizes + np.abs(x))[self.planes][..., None]).sum(axis=1)
+        return bool(np.all((_DIRECTIONS @ local)[..., 0] <= self.polygons[cell] + slack))

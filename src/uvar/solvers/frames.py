@@ -1,0 +1,140 @@
+"""A polygon over two variables x, held in coordinates p = M x that make it roughly round.
+
+Fixed edge directions suit only round shapes, and the frame M is what makes them suit any scale or slant.
+A frame is an array of M, an approximate inverse, and a running estimate of the shape. Any invertible M is
+sound: each use of the inverse is checked by its residual, times `reach`, a bound on the size of each variable.
+"""
+
+import math
+
+from uvar.compiled import Floats, inlined, internal
+from uvar.interval.arithmetic import add
+from uvar.interval.rounding import EPS, INF, TINY, Interval, least, magnitude, most, up
+from uvar.solvers import polygons
+from uvar.solvers.polygons import QUARTER, SIDES, Vector
+
+FRAME_SIZE = 10
+Matrix = tuple[float, float, float, float]  # row by row
+IDENTITY = (1.0, 0.0, 0.0, 1.0)
+
+
+@inlined
+def matrix(frame: Floats, at: int) -> Matrix:
+    return frame[at], frame[at + 1], frame[at + 2], frame[at + 3]
+
+
+@inlined
+def product(a: Matrix, b: Matrix) -> Matrix:
+    return (
+        a[0] * b[0] + a[1] * b[2],
+        a[0] * b[1] + a[1] * b[3],
+        a[2] * b[0] + a[3] * b[2],
+        a[2] * b[1] + a[3] * b[3],
+    )
+
+
+@inlined
+def inverse(m: Matrix) -> Matrix:
+    scale = 1 / (m[0] * m[3] - m[1] * m[2])
+    return m[3] * scale, -m[1] * scale, -m[2] * scale, m[0] * scale
+
+
+@inlined
+def is_usable(m: Matrix) -> bool:
+    determinant = abs(m[0] * m[3] - m[1] * m[2])
+    return 1e-100 < determinant < 1e100 and determinant > 1e-7 * (abs(m[0] * m[3]) + abs(m[1] * m[2]))
+
+
+@internal
+def set_frame(frame: Floats, m: Matrix) -> None:
+    frame[0], frame[1], frame[2], frame[3] = m
+    frame[4], frame[5], frame[6], frame[7] = inverse(m)
+
+
+@inlined
+def upright(x: Interval, y: Interval) -> Matrix:
+    """The frame in which a box is a square."""
+    wide, tall = x[1] - x[0] + 1e-9 * magnitude(x), y[1] - y[0] + 1e-9 * magnitude(y)
+    return 1 / least(most(wide, 1e-30), 1e30), 0.0, 0.0, 1 / least(most(tall, 1e-30), 1e30)
+
+
+@inlined
+def local(frame: Floats, n: Vector, reach: Vector) -> tuple[Vector, float]:
+    """A vector q, and how far q . p can be from n . x."""
+    qx, qy = n[0] * frame[4] + n[1] * frame[6], n[0] * frame[5] + n[1] * frame[7]
+    a, b, c, d = qx * frame[0], qy * frame[2], qx * frame[1], qy * frame[3]
+    error = (abs(n[0] - a - b) + 4 * EPS * (abs(n[0]) + abs(a) + abs(b))) * reach[0]
+    error += (abs(n[1] - c - d) + 4 * EPS * (abs(n[1]) + abs(c) + abs(d))) * reach[1]
+    return (qx, qy), least(error + TINY, INF)
+
+
+@internal
+def span(h: Floats, frame: Floats, n: Vector, reach: Vector) -> Interval:
+    """The range of n . x."""
+    (qx, qy), error = local(frame, n, reach)
+    return add((-polygons.support(h, -qx, -qy), polygons.support(h, qx, qy)), (-error, error))
+
+
+@internal
+def confine(h: Floats, frame: Floats, n: Vector, limits: Interval, reach: Vector) -> int:
+    """Keep the part where n . x lies within limits. Returns as `polygons.cut` does."""
+    (qx, qy), error = local(frame, n, reach)
+    above = polygons.cut(h, qx, qy, up(limits[1] + error)) if limits[1] < INF else 0
+    below = polygons.cut(h, -qx, -qy, up(error - limits[0])) if limits[0] > -INF and above >= 0 else 0
+    return above | below
+
+
+@internal
+def extend(h: Floats, frame: Floats, g: Vector, along: Interval) -> None:
+    """Add the segment g * along."""
+    a, b, c, d = frame[0] * g[0], frame[1] * g[1], frame[2] * g[0], frame[3] * g[1]
+    error = 2 * EPS * (abs(a) + abs(b) + abs(c) + abs(d)) * magnitude(along)
+    polygons.sweep(h, a + b, c + d, along, error)
+
+
+@internal
+def fit_box(h: Floats, frame: Floats, x: Interval, y: Interval) -> None:
+    for k in range(SIDES):
+        h[k] = 0.0
+    extend(h, frame, (1.0, 0.0), x)
+    extend(h, frame, (0.0, 1.0), y)
+
+
+@internal
+def carry(h: Floats, old: Floats, new: Floats, a: Matrix, reach: Vector, scratch: Floats) -> None:
+    """Map the polygon by x -> a x, from one frame to another."""
+    m = matrix(new, 0)
+    whole = product(m, a)
+    sizes = product((abs(m[0]), abs(m[1]), abs(m[2]), abs(m[3])), (abs(a[0]), abs(a[1]), abs(a[2]), abs(a[3])))
+    row_x, error_x = local(old, (whole[0], whole[1]), reach)
+    row_y, error_y = local(old, (whole[2], whole[3]), reach)
+    rounding = 2 * EPS * ((sizes[0] + sizes[2]) * reach[0] + (sizes[1] + sizes[3]) * reach[1])
+    polygons.transform(h, row_x, row_y, error_x + error_y + rounding, scratch)
+
+
+@internal
+def rounded(frame: Floats, outline: Floats, pace: float) -> Matrix:
+    """M, or a better one once the outline has stayed long and thin. Each change of frame loses a little.
+
+    `pace` is the weight of this outline in the running estimate. Only its edges at 45 degrees are read.
+    """
+    half, m = SIDES // 2, matrix(frame, 0)
+    xx, yy = (outline[0] + outline[half]) ** 2, (outline[QUARTER] + outline[QUARTER + half]) ** 2
+    rising, falling = QUARTER // 2, 3 * QUARTER // 2
+    xy = (outline[rising] + outline[rising + half]) ** 2 - (outline[falling] + outline[falling + half]) ** 2
+    if not 0 < xx + yy < INF:
+        return m
+    # The ellipse with these widths is I + [[a, b], [b, -a]]; its axes are in the ratio sqrt((1 + r) / (1 - r)).
+    a, b = (xx - yy) / (xx + yy), 2 * xy / (xx + yy)
+    pace = 1.0 if a * a + b * b > 0.995 else pace
+    a, b = frame[8] + pace * (a - frame[8]), frame[9] + pace * (b - frame[9])
+    r = math.sqrt(a * a + b * b)
+    frame[8], frame[9] = a, b
+    if r < 0.7:
+        return m
+    frame[8] = frame[9] = 0.0
+    kept = least(r, 0.9999)
+    pull = kept / r / (1 + math.sqrt(1 - kept * kept))
+    scale = 1 / (math.sqrt(xx + yy) * (1 - pull * r))
+    better = product((scale * (1 - pull * a), -scale * pull * b, -scale * pull * b, scale * (1 + pull * a)), m)
+    return better if is_usable(better) else m

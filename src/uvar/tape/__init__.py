@@ -1,0 +1,1 @@
+"""A function or formula as a flat list of operations: trace, parse, differentiate, evaluate."""

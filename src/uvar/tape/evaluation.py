@@ -1,0 +1,52 @@
+"""Evaluate a tape from Python, on a batch of points or of boxes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uvar.compiled import Floats, kernel
+from uvar.tape.assembly import Assembler
+from uvar.tape.graph import Node, Tape, Variable
+from uvar.tape.machine import Machine, backward, forward
+from uvar.tape.operations import OPERATIONS
+
+
+def at_points(tape: Tape, roots: Sequence[int], values: Mapping[Variable, ArrayLike]) -> list[Floats]:
+    """The roots' values in plain floating point, which is NaN where they are undefined."""
+    found: dict[int, Any] = {}
+    with np.errstate(all="ignore"):
+        for slot in tape.ancestors(roots):
+            op, args, data = tape.nodes[slot]
+            if not args:
+                found[slot] = np.asarray(data.value if op == "number" else values[data], dtype=float)
+            elif rule := OPERATIONS[op].point:
+                found[slot] = rule(*(found[arg] for arg in args), *((data.xs, data.ys) if data else ()))
+    return [found[root] for root in roots]
+
+
+def over_boxes(tape: Tape, roots: Sequence[int], names: Sequence[str], boxes: Floats) -> Floats:
+    """The roots' ranges. Both `boxes`, which holds the named states, and the result are [k, lo or hi, box]."""
+    assembler = Assembler(tape, names, {})
+    routine = assembler.add(roots)
+    machine = assembler.machine(boxes.shape[2])
+    _run(machine, np.array(boxes, dtype=float, order="C"), np.zeros((1, 2)), False)
+    return machine.values[[routine.rows[root] for root in roots]]
+
+
+def contract(tape: Tape, a: int, b: int, names: Sequence[str], boxes: Floats) -> Floats:
+    """The boxes, less points where slots `a` and `b` differ. One proved empty is all NaN."""
+    assembler = Assembler(tape, names, {})
+    assembler.add([tape.record(Node("equal", (a, b), Variable("known", "")))], [""], reversible=True)
+    boxes = np.array(boxes, dtype=float, order="C")
+    _run(assembler.machine(boxes.shape[2]), boxes, np.zeros((1, 2)), True)
+    boxes[:, :, np.isnan(boxes[0, 0])] = np.nan
+    return boxes
+
+
+@kernel
+def _run(machine: Machine, boxes: Floats, known: Floats, both_ways: bool) -> None:
+    forward(machine, 0, len(machine.code), boxes, known, boxes.shape[2])
+    if both_ways:
+        backward(machine, 0, len(machine.code), boxes, known, boxes.shape[2])

@@ -1,0 +1,227 @@
+"""Record a NumPy function on a tape, by calling it with stand-ins for its arguments."""
+
+import contextvars
+import functools
+import math
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvar.errors import InputError
+from uvar.tape.expr import FUNCTIONS, Expr, fold, interp, lift, where
+from uvar.tape.graph import Number, Tape, Variable
+
+Exprs = NDArray[np.object_]
+Bounds = tuple[float, float]
+
+_active: contextvars.ContextVar["Tracer | None"] = contextvars.ContextVar("tracer", default=None)
+_LIBRARIES = (str(Path(__file__).parents[1]), str(Path(np.__file__).parent))
+
+
+class Tracer:
+    """Traces functions onto one tape, and collects the noises that they write inline."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self.noises: dict[str, Bounds] = {}
+
+    @staticmethod
+    def active() -> "Tracer | None":
+        return _active.get()
+
+    def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        token = _active.set(self)
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            raise _explained(error) from error
+        finally:
+            _active.reset(token)
+
+    def noise(self, bounds: Bounds) -> Expr:
+        name = f"#{len(self.noises)}"
+        self.noises[name] = bounds
+        return Expr(self.tape, self.tape.variable(Variable("noise", name)))
+
+    def exprs(self, value: Any, shape: tuple[int, ...] = ()) -> Exprs:
+        """Anything that a traced function computes with, as an array. A set is spread over `shape`."""
+        if isinstance(value, Traced):
+            return value.items
+        if hasattr(value, "noise_bounds"):
+            lo, hi = (np.broadcast_to(b, np.broadcast_shapes(b.shape, shape)) for b in value.noise_bounds())
+            return _each(lambda a, b: self.noise((Number.of(a).lo, Number.of(b).hi)), lo, hi)
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value[()]
+        if isinstance(value, Number) or not isinstance(value, list | tuple | np.ndarray):
+            return value.items if isinstance(value, Traced) else np.array(lift(self.tape, value))
+        parts = [self.exprs(item) for item in value]
+        return np.stack(parts) if parts else np.empty(0, dtype=object)
+
+    def independent(self, scalar: Expr) -> Expr:
+        """A copy with its own inline noises."""
+        used = self.tape.variables([scalar.slot]).items()
+        fresh = {slot: self.noise(self.noises[v.name]).slot for v, slot in used if v.name in self.noises}
+        return scalar.at(self.tape.substitute(scalar.slot, fresh))
+
+
+class Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    """A stand-in for a number or an array. A `column` of the log takes its length from how it is used."""
+
+    def __init__(self, tracer: Tracer, items: Any, column: Callable[[int], Expr] | None = None) -> None:
+        self.tracer, self.items, self._column = tracer, np.asarray(items, dtype=object), column
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name, tracer = ufunc.__name__, self.tracer
+        if method != "__call__" or set(options) - {"out"} or name not in {*FUNCTIONS, "matmul"}:
+            raise InputError(f"np.{name}{'' if method == '__call__' else '.' + method} is not supported")
+        if name == "matmul":
+            result = np.matmul(self._operand(inputs[0], inputs[1], 0), self._operand(inputs[1], inputs[0], -1))
+        else:
+            shape = np.broadcast_shapes(*(_shape(x) for x in inputs))
+            arrays = [tracer.exprs(x, shape) for x in inputs]
+            if name in ("add", "subtract"):
+                arrays = [self._spread(array, shape) for array in arrays]
+            result = _each(FUNCTIONS[name], *arrays)
+        target = options.get("out", (None,))[0]
+        if isinstance(target, Traced) and target.ndim:
+            target.items[...] = result
+            return target
+        return Traced(tracer, result)
+
+    def _operand(self, value: Any, other: Any, axis: int) -> Exprs:
+        if isinstance(value, Traced) and value._column and _shape(other):
+            return value[: _shape(other)[axis]].items
+        return self.tracer.exprs(value, () if _shape(value) or not _shape(other) else (_shape(other)[axis],))
+
+    def _spread(self, array: Exprs, shape: tuple[int, ...]) -> Exprs:
+        """A scalar set added to a vector acts on each component independently."""
+        if array.size == math.prod(shape) or not self.tracer.noises:
+            return array
+        return _each(self.tracer.independent, np.broadcast_to(array, shape))
+
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+        def plain(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return type(value)(map(plain, value))
+            held = isinstance(value, np.ndarray) and value.dtype == object
+            return self.tracer.exprs(value) if held or hasattr(value, "noise_bounds") else _items(value)
+
+        if function in (np.shape, np.ndim, np.size):
+            return function(*map(plain, args))
+        if function is np.empty_like:
+            function = np.zeros_like
+        if function in _SPECIAL:
+            result = _SPECIAL[function](self.tracer.exprs, *args, **options)
+        else:
+            result = function(*map(plain, args), **{key: plain(value) for key, value in options.items()})
+        if isinstance(result, list | tuple):
+            return [Traced(self.tracer, self.tracer.exprs(part)) for part in result]
+        return Traced(self.tracer, self.tracer.exprs(result))
+
+    def __getattr__(self, name: str) -> Any:
+        # NumPy looks for methods such as `sin` on the items of an object array.
+        if name in FUNCTIONS or name in ("sum", "prod", "mean", "dot", "min", "max", "copy", "ravel"):
+            return functools.partial(getattr(np, name), self)
+        if name in ("shape", "ndim", "size"):
+            return getattr(self.items, name)
+        if name in ("reshape", "flatten", "squeeze", "transpose"):
+            return lambda *args: Traced(self.tracer, getattr(self.items, name)(*args))
+        if name == "T":
+            return Traced(self.tracer, self.items.T)
+        raise AttributeError(f"a traced value has no attribute {name!r}")
+
+    def __getitem__(self, index: Any) -> "Traced":
+        if self._column is None:
+            return Traced(self.tracer, self.items[index])
+        last = index.stop if isinstance(index, slice) else index + 1
+        if last is None or last < 1:
+            raise InputError("the length of this input is not known yet; index it as u[0] or u[:3]")
+        return Traced(self.tracer, np.array([self._column(k) for k in range(last)])[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.items[index] = self.tracer.exprs(value, np.shape(self.items[index]))[()]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator["Traced"]:
+        if self._column:
+            raise InputError("the length of this input is not known yet; index it as u[0] or u[:3]")
+        return (self[k] for k in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.items.flat[0])
+
+    def __float__(self) -> float:
+        raise InputError(
+            "an unknown value cannot become a float; use NumPy's functions, not math's, "
+            "and build arrays with np.stack or a list"
+        )
+
+    __int__ = __index__ = __float__
+
+
+def _items(value: Any) -> Any:
+    return value.items if isinstance(value, Traced) else value
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    if isinstance(value, list | tuple):
+        return (len(value), *(_shape(value[0]) if value else ()))
+    return tuple(getattr(value, "shape", ()))
+
+
+def _each(function: Callable[..., Expr], *arrays: Any) -> Exprs:
+    pairs = np.broadcast(*arrays)
+    return np.array([function(*items) for items in pairs], dtype=object).reshape(pairs.shape)
+
+
+def _along(function: Callable[..., Expr]) -> Callable[..., Exprs]:
+    def reduce(exprs: Callable[[Any], Exprs], x: Any, axis: int | None = None) -> Exprs:
+        return _each(function, *(exprs(x).ravel() if axis is None else np.moveaxis(exprs(x), axis, 0)))
+
+    return reduce
+
+
+def _norm(exprs: Callable[[Any], Exprs], x: Any, ord: float | None = None, axis: int | None = None) -> Exprs:
+    ops = {None: "hypot", 2: "hypot", 1: "add", math.inf: "maximum"}
+    if ord not in ops or (ord and axis is None and exprs(x).ndim > 1):
+        raise InputError("np.linalg.norm is supported for vectors, with ord 1, 2 or inf")
+    sizes = exprs(x) if ops[ord] == "hypot" and exprs(x).size > 1 else _each(abs, exprs(x))
+    return _along(lambda *a: fold(ops[ord], *a) if len(a) > 1 else abs(a[0]))(np.asarray, sizes, axis)
+
+
+def _clip(exprs: Callable[[Any], Exprs], x: Any, lo: Any = None, hi: Any = None, **named: Any) -> Exprs:
+    lo, hi = named.get("a_min", named.get("min", lo)), named.get("a_max", named.get("max", hi))
+    limits = (-math.inf if lo is None else lo, math.inf if hi is None else hi)
+    return _each(FUNCTIONS["clip"], *map(exprs, (x, *limits)))
+
+
+def _interp(exprs: Callable[[Any], Exprs], x: Any, xp: Any, fp: Any) -> Exprs:
+    columns = [c.items[()] if isinstance(c, Traced) and not c.ndim else c for c in (xp, fp)]
+    return _each(lambda item: interp(item, *columns), exprs(x))
+
+
+_SPECIAL: dict[Any, Callable[..., Exprs]] = {
+    np.where: lambda exprs, *args: _each(where, *map(exprs, args)),
+    np.clip: _clip,
+    np.interp: _interp,
+    np.linalg.norm: _norm,
+    **dict.fromkeys((np.min, np.amin), _along(functools.partial(fold, "minimum"))),
+    **dict.fromkeys((np.max, np.amax), _along(functools.partial(fold, "maximum"))),
+}
+
+
+def _explained(error: Exception) -> InputError:
+    """Name the user's own line that could not be traced."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_LIBRARIES)]
+    cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
+    reason = str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}"
+    if not frames:
+        return InputError(f"cannot trace the function: {reason}")
+    last = frames[-1]
+    return InputError(f"{last.filename}, line {last.lineno}: cannot trace `{last.line or last.name}`: {reason}")

@@ -1,0 +1,1 @@
+"""One predict-and-update loop, and the engines that plug into it."""

@@ -1,0 +1,207 @@
+"""The `sets` engine, as the loop sees it.
+
+A `box` filter runs beside the cells, unaffected by them, and the report is the intersection of the two.
+That costs little, and makes this engine never wider than that one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uvar.compiled import Floats, inlined, kernel
+from uvar.sets.cells import Cells
+from uvar.solvers.frames import FRAME_SIZE
+from uvar.solvers.polygons import SCRATCH_ROWS, SIDES
+from uvar.tracking import boxes
+from uvar.tracking.boxes import BoxEngine, BoxState
+from uvar.tracking.cells import steps
+from uvar.tracking.cells.grid import COUNTER_ROWS, is_due, regrid
+from uvar.tracking.cells.islands import MAX_ISLANDS, split_off_infinity
+from uvar.tracking.cells.layout import choose_layout
+from uvar.tracking.cells.routines import Routines
+from uvar.tracking.cells.state import (
+    AFTER_GRID,
+    ANGLE,
+    BENT,
+    BUDGET,
+    COUNT,
+    LEVEL,
+    MAP,
+    SLICED,
+    Store,
+    bury,
+    mean_width,
+    polygons_from_boxes,
+)
+from uvar.tracking.loop import run_steps
+from uvar.tracking.program import SENSORS, Builder, evaluate
+from uvar.tracking.timeline import DROPPED, Block
+
+MAX_ROUNDS = 6
+
+
+class Tuning(NamedTuple):
+    moving_growth: float = 3.0  # regrid once the cells have grown this many times ...
+    reading_growth: float = 2.0  # ... or this many, when a reading is about to use them
+    shrink: float = 0.5  # apply readings again if they left a state under this share of its width
+    too_bent: float = 0.7  # divide the bent states further above this, and less under a third of it
+    max_level: int = 4
+
+
+class CellState(NamedTuple):
+    box: BoxState
+    store: Store
+    outputs: Floats  # [output, lo or hi, cell]
+    own: int  # the first of this engine's routines
+    tuning: Tuning
+
+
+class CellEngine:
+    def __init__(self, builder: Builder) -> None:
+        layout = choose_layout(builder)
+        Routines(builder, layout).add()
+        room, states, planes = 2 * max(layout.cells, MAX_ISLANDS) + 8, len(builder.states), len(layout.planes)
+        self._box = BoxEngine(builder, room)
+        angles = self._box.state.program.angles
+        roles = [SLICED * (k in layout.sliced) + BENT * (k in layout.bent) + ANGLE * angles[k] for k in range(states)]
+        store = Store(
+            boxes=np.zeros((2, states, 2, room)),
+            polygons=np.zeros((2, room, planes, SIDES)),
+            frames=np.zeros((planes + 1, FRAME_SIZE)),
+            islands=np.zeros(room, dtype=np.int64),
+            tally=np.array([0, 0, 0, layout.cells], dtype=np.int64),
+            widths=np.zeros((2, states)),
+            planes=np.array(layout.planes, dtype=np.int64).reshape(-1, 2),
+            roles=np.array(roles, dtype=np.int64),
+            work=np.zeros((SCRATCH_ROWS, max(SIDES, states))),
+            counters=np.zeros((COUNTER_ROWS + 1, max(MAX_ISLANDS, states)), dtype=np.int64),
+        )
+        # With nothing to slice, the bent states may have every cell, and can afford to take them early.
+        levels = layout.cells.bit_length() - 1
+        tuning = Tuning(max_level=levels - 2) if layout.sliced else Tuning(too_bent=0.2, max_level=levels)
+        outputs = np.zeros((len(builder.outputs), 2, room))
+        self.state = CellState(self._box.state, store, outputs, SENSORS + len(builder.sensors), tuning)
+
+    def reset(self, box: Floats) -> None:
+        self._box.reset(box)
+        store = self.state.store
+        store.boxes[0, :, :, 0], store.polygons[0, 0] = box, np.inf
+        store.frames[:] = [1, 0, 0, 1, 1, 0, 0, 1, 0, 0]
+        store.islands[0], store.widths[0] = 0, np.inf
+        store.tally[[COUNT, LEVEL, AFTER_GRID]] = 1, 0, len(store.islands)  # so that a regrid is due
+
+    def run(self, block: Block, out: Floats) -> int:
+        return _run(self.state, block, out)
+
+    def memory(self) -> list[Any]:
+        s = self.state.store
+        return [*self._box.memory(), s.boxes[0], s.polygons[0], s.frames, s.islands, s.tally, s.widths]
+
+    def current(self) -> Cells:
+        s, count = self.state.store, self.state.store.tally[COUNT]
+        cells = Cells(
+            s.boxes[0, :, :, :count].transpose(2, 0, 1).copy(),
+            (s.roles & ANGLE) > 0,
+            s.planes,
+            s.frames[:-1, :4].reshape(-1, 2, 2).copy(),
+            s.polygons[0, :count].copy(),
+        )
+        return cells.within(self._box.box())
+
+
+@inlined
+def _evaluate(state: CellState, routine: int, known: Floats) -> slice:
+    program, store = state.box.program, state.store
+    # Whole vectors are faster than a ragged end, and the spare columns do no harm.
+    count = store.tally[COUNT] if store.tally[COUNT] < 3 else (store.tally[COUNT] + 3) & -4
+    span = evaluate(program, state.own + routine, store.boxes[0], known, count)
+    return slice(span.start, span.stop)
+
+
+@inlined
+def _refresh(store: Store, growth: float) -> bool:
+    if store.tally[AFTER_GRID] == len(store.islands):  # just reset, so there are no polygons yet
+        for plane in range(len(store.planes)):
+            polygons_from_boxes(store, plane)
+    return not is_due(store, growth) or regrid(store)
+
+
+@inlined
+def _predict(state: CellState, inputs: Floats) -> bool:
+    store = state.store
+    if not (boxes.predict(state.box, inputs) and _refresh(store, state.tuning.moving_growth)):
+        return False
+    entries = state.box.program.entries[_evaluate(state, 0, inputs)]
+    steps.move(store, state.box.program.machine.values, entries)
+    for entry in entries:
+        if entry[0] == MAP and not entry[6]:
+            polygons_from_boxes(store, entry[1])
+    return bury(store)
+
+
+@inlined
+def _apply_rows(state: CellState, block: Block, first: int, last: int) -> float:
+    """Returns how bent the readings are, or -1 if no cell is left."""
+    program, store, bend = state.box.program, state.store, 0.0
+    for row in range(first, last):
+        if block.sensors[row] == DROPPED:
+            continue
+        boxes.narrow(program, block.sensors[row], store.boxes[0], block.known[row], store.tally[COUNT])
+        for plane in range(len(store.planes)):
+            polygons_from_boxes(store, plane)
+        entries = program.entries[_evaluate(state, 2 + block.sensors[row], block.known[row])]
+        bend = max(bend, steps.cut(store, program.machine.values, entries, block.known[row]))
+        if not bury(store):
+            return -1.0
+    return bend
+
+
+@inlined
+def _update(state: CellState, block: Block, first: int, last: int) -> bool:
+    store, tuning, tally = state.store, state.tuning, state.store.tally
+    if not boxes.update(state.box, block, first, last):
+        return False
+    for _ in range(MAX_ROUNDS):
+        if not _refresh(store, tuning.reading_growth):
+            return False
+        for axis in range(len(store.roles)):
+            store.widths[1, axis] = mean_width(store.boxes[0], axis, tally[COUNT])
+        bend = _apply_rows(state, block, first, last)
+        if bend < 0:
+            return False
+        again = tally[COUNT] < 0.25 * tally[AFTER_GRID]
+        for axis in range(len(store.roles)):
+            now, before = mean_width(store.boxes[0], axis, tally[COUNT]), store.widths[1, axis]
+            again |= not store.roles[axis] & SLICED and (now < tuning.shrink * before or before == 0 < now)
+        if not again and bend > tuning.too_bent and tally[LEVEL] < tuning.max_level:
+            tally[LEVEL], tally[AFTER_GRID], again = min(tally[LEVEL] + 2, tuning.max_level), 1 << 30, True
+        if not again:
+            tally[LEVEL] -= tally[LEVEL] > 0 and 0 < bend < tuning.too_bent / 3
+            break
+    if split_off_infinity(store):
+        for plane in range(len(store.planes)):
+            polygons_from_boxes(store, plane)
+        return bury(store) and regrid(store)
+    return True
+
+
+@inlined
+def _report(state: CellState, out: Floats) -> bool:
+    store, angles = state.store, state.box.program.angles
+    boxes.report(state.box, out)
+    states, count = len(store.roles), store.tally[COUNT]
+    for axis in range(states):
+        if not steps.tighten(out, axis, angles[axis], store.boxes[0], axis, count, store.work):
+            return False
+    steps.settle_estimate(store, angles, out)
+    if len(state.outputs):
+        entries = state.box.program.entries[_evaluate(state, 1, out)]
+        steps.bound_quantities(store, state.box.program.machine.values, entries, state.outputs, states)
+        for k in range(len(state.outputs)):
+            steps.tighten(out, states + k, angles[states + k], state.outputs, k, count, store.work)
+    return True
+
+
+@kernel
+def _run(state: CellState, block: Block, out: Floats) -> int:
+    return run_steps(_predict, _update, _report, state, block, out)

@@ -1,0 +1,151 @@
+"""The routines that turn a system's formulas into instructions for a cell's polygons.
+
+In each entry below, `m` and `n` are slopes along the two states of `plane`.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from uvar.tape.calculus import Form, derivative, linearise
+from uvar.tape.expr import Expr, lift
+from uvar.tape.graph import Node, Number
+from uvar.tape.operations import ANYTHING
+from uvar.tape.structure import nonlinear_in
+from uvar.tracking.cells.layout import Layout
+from uvar.tracking.cells.state import BAND, BEND, MAP, RING, SPAN, SWEEP
+from uvar.tracking.program import VALUE, Builder, Entry
+from uvar.tracking.timeline import motion_columns, sensor_columns, unknown_range
+
+_NOT_NEGATIVE = Number(0, 0, float("inf"))
+
+
+class Routines:
+    """Adds to a builder, in order: the motion, the outputs, and the cuts of each sensor."""
+
+    def __init__(self, builder: Builder, layout: Layout) -> None:
+        self._builder, self._layout, self._tape = builder, layout, builder.tape
+        self._zero = lift(self._tape, 0)
+        self._planes = [tuple(builder.states[axis].slot for axis in pair) for pair in layout.planes]
+        system = builder.system
+        # Whatever may be wide must be a variable of the forms, or their slopes would be wide too.
+        self._variables = [
+            slot
+            for slot, (op, _, leaf) in enumerate(self._tape.nodes)
+            if op == "variable"
+            and (leaf.kind != "known" or any(unknown_range(system, file, leaf.name) for file in system.files))
+        ]
+
+    def add(self) -> None:
+        builder, system = self._builder, self._builder.system
+        builder.add(self._motion(), motion_columns(system))
+        builder.add([*self._outputs()])
+        for name, roots, narrowing in zip(system.sensors, builder.constraints, builder.sensors, strict=True):
+            entries = [entry for k, root in enumerate(roots) for entry in (*self._cuts(root), *self._bend(root, k))]
+            builder.add(entries, sensor_columns(system, name), after=narrowing)
+
+    def _forms(self, *values: Expr) -> list[Form]:
+        return linearise(values, self._variables) if values else []
+
+    def _slopes(self, form: Form, slots: Sequence[int]) -> list[Expr]:
+        return [form.slopes.get(slot, self._zero) for slot in slots]
+
+    def _spans(self, quantity: int, form: Form) -> Iterator[Entry]:
+        for plane, pair in enumerate(self._planes):
+            if all(slot in form.slopes for slot in pair):
+                yield SPAN, quantity, plane, *self._slopes(form, pair), form.without(pair)
+
+    def _motion(self) -> list[Entry]:
+        builder = self._builder
+        forms = self._forms(*builder.moved)
+        entries = builder.next_states(
+            [self._both(value, form) for value, form in zip(builder.moved, forms, strict=True)]
+        )
+        for axis, form in enumerate(forms):
+            entries += self._spans(axis, form)
+        for plane, (pair, axes) in enumerate(zip(self._planes, self._layout.planes, strict=True)):
+            a, b = (forms[axis] for axis in axes)
+            matrix = self._slopes(a, pair) + self._slopes(b, pair)
+            entries.append((MAP, plane, *matrix, [self._tape.exact(m.slot) for m in matrix] == [1, 0, 0, 1]))
+            shared = [slot for slot in a.slopes if slot in b.slopes and slot not in pair]
+            entries += [(SWEEP, plane, a.slopes[slot], b.slopes[slot], self._zero.at(slot)) for slot in shared]
+            for form, direction in ((a, (1, 0)), (b, (0, 1))):
+                rest = form.without([*pair, *shared])
+                entries.append((SWEEP, plane, *(lift(self._tape, d) for d in direction), rest))
+        return entries
+
+    def _both(self, value: Expr, form: Form) -> Expr:
+        """The plain range is as good as the form's, unless a state appears twice and could cancel."""
+        nodes = [self._tape.nodes[slot] for slot in self._tape.ancestors([value.slot])]
+        reach = self._tape.dependence([value.slot], (state.slot for state in self._builder.states))
+        sliced = {self._builder.states[axis].slot for axis in self._layout.sliced} - {*self._own(value)}
+        twice = any(len(n.args) > 1 and (reach[n.args[-2]] & reach[n.args[-1]]) - sliced for n in nodes)
+        return value.apply("meet", form.without(()).apply("or_entire")) if twice else value
+
+    def _own(self, value: Expr) -> Iterator[int]:
+        pairs = zip(self._builder.states, self._builder.moved, strict=True)
+        return (state.slot for state, moved in pairs if moved.slot == value.slot)
+
+    def _outputs(self) -> Iterator[Entry]:
+        outputs = self._builder.outputs
+        for quantity, (value, form) in enumerate(zip(outputs, self._forms(*outputs), strict=True), len(self._builder.states)):
+            yield VALUE, quantity, value.apply("meet", form.without(()).apply("or_entire"))
+            yield from self._spans(quantity, form)
+
+    def _cuts(self, root: Expr) -> Iterator[Entry]:
+        nodes = self._tape.nodes
+        reach = self._tape.dependence([root.slot], (slot for pair in self._planes for slot in pair))
+        op, args, _ = nodes[root.slot]
+        if op == "bearing":
+            yield from self._wedge(args[0], args[1], self._recall(args[2], root.slot))
+        # Interval arithmetic has already undone the operations above the first that joins two states.
+        top = args[2] if op == "bearing" else args[0]
+        while len(below := [arg for arg in nodes[top].args if reach[arg]]) == 1:
+            top = below[0]
+        for slot in (slot for slot in reach if len(reach[slot]) > 1):
+            op, args, _ = nodes[slot]
+            plane = next((k for k, pair in enumerate(self._planes) if reach[slot] == set(pair)), None)
+            if op == "hypot" and plane is not None:
+                forms, pair = self._forms(*map(root.at, args)), self._planes[plane]
+                sides = [item for form in forms for item in (*self._slopes(form, pair), form.without(pair))]
+                yield RING, plane, *sides, self._recall(slot, slot)
+                if self._is_flat(args, pair):
+                    continue
+            if op == "atan2":
+                yield from self._wedge(args[0], args[1], self._recall(slot, slot))
+            if slot == top:
+                yield from self._bands(root.at(slot), self._recall(slot, slot))
+
+    def _is_flat(self, slots: Sequence[int], variables: Sequence[int]) -> bool:
+        return not nonlinear_in(self._tape, slots, variables)
+
+    def _recall(self, slot: int, if_narrowed: int) -> Expr:
+        """A value as the backward pass left it, or empty where that pass had no need of it."""
+        return self._zero.at(self._tape.record(Node("recall", (), (slot, if_narrowed))))
+
+    def _bands(self, value: Expr, limits: Expr) -> Iterator[Entry]:
+        (form,) = self._forms(value)
+        for plane, pair in enumerate(self._planes):
+            if all(slot in form.slopes for slot in pair):
+                yield BAND, plane, *self._slopes(form, pair), limits - form.without(pair)
+
+    def _wedge(self, y: int, x: int, angle: Expr) -> Iterator[Entry]:
+        """Less than half a turn of atan2(y, x) is exactly two half planes."""
+        lo, hi = angle.apply("lower_end"), angle.apply("upper_end")
+        limits = (hi - lo).apply("less", 3.125).apply("where", _NOT_NEGATIVE, ANYTHING)
+        yield from self._bands(angle.at(y) * lo.apply("cos") - angle.at(x) * lo.apply("sin"), limits)
+        yield from self._bands(angle.at(x) * hi.apply("sin") - angle.at(y) * hi.apply("cos"), limits)
+
+    def _bend(self, root: Expr, column: int) -> Iterator[Entry]:
+        """How much a reading's gradient turns across a cell: 0 if it is linear, up to 1 if it reverses."""
+        op, args, _ = self._tape.nodes[root.slot]
+        used = self._tape.ancestors(args[:1])
+        bent = [self._builder.states[axis].slot for axis in sorted(self._layout.bent)]
+        if op == "bearing" or self._is_flat(args[:1], bent):
+            return
+        fixed = {slot: root.at(slot).apply("middle").slot for slot in self._variables if slot in used and slot not in bent}
+        value = root.at(self._tape.substitute(args[0], fixed))
+        turn = steepest = self._zero
+        for slot in (slot for slot in bent if slot in used):
+            slope, state = derivative(value, slot), root.at(slot)
+            turn += (slope - slope) * (state - state)
+            steepest += slope * (state - state)
+        yield BEND, column, turn, steepest

@@ -1,0 +1,122 @@
+"""The cells' arrays, and keeping each cell's box and polygons in step with one another."""
+
+import math
+from typing import NamedTuple
+
+from uvar.compiled import Floats, Ints, inlined, internal
+from uvar.interval.rounding import INF, is_empty, magnitude, meet
+from uvar.solvers import frames
+from uvar.solvers.polygons import SIDES, Vector, size
+from uvar.tape.machine import get, put
+
+# Kinds of entry, beside VALUE. Here x is a plane's two states, and m, n and a are rows of slopes.
+SPAN = 1  # (quantity, plane, m, m, rest): the quantity lies in m . x + rest
+MAP = 2  # (plane, a, a, a, a, is the identity): x becomes a x ...
+SWEEP = 3  # (plane, m, m, along): ... plus m * along
+BAND = 4  # (plane, m, m, limits): m . x lies within limits
+RING = 5  # (plane, m, m, du, n, n, dv, radius): hypot(m . x + du, n . x + dv) lies within radius
+BEND = 6  # (column, turn, steepest): a measure of how far a reading is from linear
+
+# Places in `Store.tally`.
+COUNT = 0
+LEVEL = 1  # the bent states share 2 ** level divisions
+AFTER_GRID = 2  # the count after the last regrid
+BUDGET = 3
+# Bits of a state's role.
+SLICED, BENT, ANGLE = 1, 2, 4
+
+
+class Store(NamedTuple):
+    """The second half of `boxes` and `polygons` is room to build new cells in."""
+
+    boxes: Floats  # [2, state, lo or hi, cell]
+    polygons: Floats  # [2, cell, plane, side]
+    frames: Floats  # [plane, FRAME_SIZE], with one spare
+    islands: Ints  # of each cell
+    tally: Ints
+    widths: Floats  # each state's mean width over the cells, after the last regrid; then a spare row
+    planes: Ints
+    roles: Ints
+    work: Floats
+    counters: Ints
+
+
+@inlined
+def is_dead(boxes: Floats, cell: int) -> bool:
+    return math.isnan(boxes[0, 0, cell])
+
+
+@inlined
+def kill(boxes: Floats, cell: int) -> None:
+    boxes[0, 0, cell] = math.nan
+
+
+@inlined
+def reach(boxes: Floats, planes: Ints, plane: int, cell: int) -> Vector:
+    return magnitude(get(boxes, planes[plane, 0], cell)), magnitude(get(boxes, planes[plane, 1], cell))
+
+
+@internal
+def copy_cell(store: Store, half: int, source: int, target: int) -> None:
+    boxes, polygons = store.boxes, store.polygons
+    for axis in range(boxes.shape[1]):
+        put(boxes[0], axis, target, get(boxes[half], axis, source))
+    for plane in range(polygons.shape[2]):
+        old, new = polygons[half, source, plane], polygons[0, target, plane]
+        for k in range(SIDES):
+            new[k] = old[k]
+    store.islands[target] = store.islands[source]
+
+
+@internal
+def bury(store: Store) -> bool:
+    """Close the gaps that dead cells leave. False if no cell is left."""
+    count = store.tally[COUNT]
+    for cell in range(count - 1, -1, -1):
+        if is_dead(store.boxes[0], cell):
+            count -= 1
+            copy_cell(store, 0, count, cell)
+    store.tally[COUNT] = count
+    return bool(count > 0)
+
+
+@internal
+def box_from_polygon(boxes: Floats, planes: Ints, plane: int, cell: int, h: Floats, frame: Floats) -> None:
+    sizes = reach(boxes, planes, plane, cell)
+    for side in range(2):
+        span = frames.span(h, frame, (1.0 - side, 0.0 + side), sizes)
+        value = meet(get(boxes, planes[plane, side], cell), span)
+        if is_empty(value):
+            return kill(boxes, cell)
+        put(boxes, planes[plane, side], cell, value)
+
+
+@internal
+def polygons_from_boxes(store: Store, plane: int) -> None:
+    """Cut each cell's polygon down to its box. An unbounded one starts afresh."""
+    boxes, polygons, frame = store.boxes[0], store.polygons[0], store.frames[plane]
+    in_use = False
+    for cell in range(store.tally[COUNT]):
+        in_use |= size(polygons[cell, plane]) < INF
+    for cell in range(store.tally[COUNT]):
+        h, sizes = polygons[cell, plane], reach(boxes, store.planes, plane, cell)
+        x, y = get(boxes, store.planes[plane, 0], cell), get(boxes, store.planes[plane, 1], cell)
+        if is_dead(boxes, cell) or not sizes[0] + sizes[1] < INF:
+            continue
+        if not in_use:
+            frames.set_frame(frame, frames.upright(x, y))
+            in_use = True
+        if not size(h) < INF:
+            frames.fit_box(h, frame, x, y)
+        elif frames.confine(h, frame, (1.0, 0.0), x, sizes) < 0 or frames.confine(h, frame, (0.0, 1.0), y, sizes) < 0:
+            kill(boxes, cell)
+
+
+@inlined
+def mean_width(boxes: Floats, axis: int, count: int) -> float:
+    """Over the cells in which it is finite."""
+    total = 0.0
+    for cell in range(count):
+        width = boxes[axis, 1, cell] - boxes[axis, 0, cell]
+        total += width if width < INF else 0.0
+    return total / count

@@ -1,0 +1,177 @@
+"""Predict, update and report, over all cells at once."""
+
+import math
+
+from uvar.compiled import Flags, Floats, Ints, inlined, internal
+from uvar.interval.arithmetic import add
+from uvar.interval.circular import arc, meet_angle
+from uvar.interval.rounding import INF, centre, is_empty, least, meet, most
+from uvar.solvers import frames, polygons
+from uvar.solvers.frames import IDENTITY, Matrix
+from uvar.solvers.polygons import QUARTER, SIDES
+from uvar.tape.machine import get, put
+from uvar.tracking.boxes import width, write
+from uvar.tracking.cells.islands import covering_arc, extent
+from uvar.tracking.cells.state import (
+    BAND,
+    BEND,
+    COUNT,
+    MAP,
+    RING,
+    SPAN,
+    SWEEP,
+    Store,
+    box_from_polygon,
+    is_dead,
+    kill,
+    reach,
+)
+from uvar.tracking.loop import ESTIMATE, HI, LO
+from uvar.tracking.program import VALUE
+
+
+@inlined
+def _slopes(values: Floats, entry: Ints, at: int, cell: int) -> tuple[float, float]:
+    return values[entry[at], 0, cell], values[entry[at + 1], 0, cell]
+
+
+@inlined
+def _matrix(values: Floats, entry: Ints, cell: int) -> Matrix:
+    return _slopes(values, entry, 2, cell) + _slopes(values, entry, 4, cell)
+
+
+@internal
+def bound_quantities(store: Store, values: Floats, entries: Ints, target: Floats, shift: int) -> None:
+    """Leave in `target` each cell's bounds from the VALUE and SPAN entries, less `shift` rows."""
+    for entry in entries:
+        if entry[0] == VALUE:
+            for cell in range(store.tally[COUNT]):
+                put(target, entry[1] - shift, cell, get(values, entry[2], cell))
+        elif entry[0] == SPAN:
+            plane = entry[2]
+            for cell in range(store.tally[COUNT]):
+                sizes, h = reach(store.boxes[0], store.planes, plane, cell), store.polygons[0, cell, plane]
+                span = frames.span(h, store.frames[plane], _slopes(values, entry, 3, cell), sizes)
+                value = add(span, get(values, entry[5], cell))
+                if not is_empty(value):
+                    put(target, entry[1] - shift, cell, meet(get(target, entry[1] - shift, cell), value))
+
+
+@inlined
+def _next_frame(store: Store, values: Floats, entry: Ints) -> Matrix:
+    """A frame that moves with the first island, so that a linear motion loses nothing."""
+    plane, outline, island, middle = entry[1], store.work[0], -1, 0
+    for cell in range(store.tally[COUNT]):
+        h = store.polygons[0, cell, plane]
+        if polygons.size(h) < INF and (island < 0 or store.islands[cell] == island):
+            for k in range(0, SIDES, QUARTER // 2):
+                outline[k] = h[k] if island < 0 else most(h[k], outline[k])
+            island, middle = store.islands[cell], cell if island < 0 or 2 * cell <= store.tally[COUNT] else middle
+    if island < 0:
+        return frames.matrix(store.frames[plane], 0)
+    m = frames.rounded(store.frames[plane], outline, 0.002 if entry[6] else 0.5)
+    moved = m if entry[6] else frames.product(m, frames.inverse(_matrix(values, entry, middle)))
+    return moved if frames.is_usable(moved) else m
+
+
+@internal
+def move(store: Store, values: Floats, entries: Ints) -> None:
+    """Apply the motion's entries."""
+    boxes, moved, count, spare = store.boxes[0], store.boxes[1], store.tally[COUNT], store.frames[-1]
+    bound_quantities(store, values, entries, moved, 0)
+    for entry in entries:
+        plane = entry[1]
+        if entry[0] == MAP:
+            frame, m = store.frames[plane], _next_frame(store, values, entry)
+            if entry[6] and m == frames.matrix(frame, 0):
+                continue
+            frames.set_frame(spare, m)
+            for cell in range(count):
+                a, sizes = IDENTITY if entry[6] else _matrix(values, entry, cell), reach(boxes, store.planes, plane, cell)
+                frames.carry(store.polygons[0, cell, plane], frame, spare, a, sizes, store.work)
+            frames.set_frame(frame, m)
+        elif entry[0] == SWEEP:
+            for cell in range(count):
+                g, along = _slopes(values, entry, 2, cell), get(values, entry[4], cell)
+                frames.extend(store.polygons[0, cell, plane], store.frames[plane], g, along)
+    for entry in entries:
+        if entry[0] == VALUE:
+            for cell in range(count):
+                if not is_dead(boxes, cell):
+                    put(boxes, entry[1], cell, get(moved, entry[1], cell))
+                if is_empty(get(moved, entry[1], cell)):
+                    kill(boxes, cell)
+
+
+@internal
+def cut(store: Store, values: Floats, entries: Ints, known: Floats) -> float:
+    """Apply the entries of a sensor's row, and return how bent its readings are across the cells."""
+    boxes, count, bend = store.boxes[0], store.tally[COUNT], 0.0
+    for entry in entries:
+        if entry[0] == BEND:
+            total, living = 0.0, 0
+            for cell in range(count):
+                share = 0.5 * values[entry[2], 1, cell] / values[entry[3], 1, cell]
+                if not is_dead(boxes, cell) and values[entry[3], 1, cell] > 1e-100:
+                    total, living = total + least(share, 1.0), living + 1
+            bend = bend if math.isnan(known[entry[1], 0]) else most(total / living, bend)
+            continue
+        plane, frame = entry[1], store.frames[entry[1]]
+        for cell in range(count):
+            limits = get(values, entry[4 if entry[0] == BAND else 8], cell)
+            if is_dead(boxes, cell) or is_empty(limits):
+                continue
+            h, sizes = store.polygons[0, cell, plane], reach(boxes, store.planes, plane, cell)
+            if entry[0] == RING:
+                u, error_u = frames.local(frame, _slopes(values, entry, 2, cell), sizes)
+                v, error_v = frames.local(frame, _slopes(values, entry, 5, cell), sizes)
+                du = add(get(values, entry[4], cell), (-error_u, error_u))
+                dv = add(get(values, entry[7], cell), (-error_v, error_v))
+                result = polygons.cut_ring(h, u, du, v, dv, limits, store.work)
+            else:
+                result = frames.confine(h, frame, _slopes(values, entry, 2, cell), limits, sizes)
+            if result < 0:
+                kill(boxes, cell)
+            elif result > 0:
+                box_from_polygon(boxes, store.planes, plane, cell, h, frame)
+    return bend
+
+
+@internal
+def tighten(out: Floats, quantity: int, is_angle: bool, values: Floats, row: int, count: int, work: Floats) -> bool:
+    """Narrow a reported quantity to its hull over the cells. False if nothing is left of it."""
+    lo, hi = INF, -INF
+    for cell in range(count):
+        lo, hi = least(values[row, 0, cell], lo), most(values[row, 1, cell], hi)
+    old, new = (out[quantity, LO], out[quantity, HI]), (lo, hi)
+    if is_empty(new):
+        return False
+    if is_angle:
+        new = meet_angle(covering_arc(values, row, count, work) if hi - lo > math.pi else new, old)
+    else:
+        new = meet(new, old)
+    if is_empty(new):
+        return False
+    new = arc(new) if is_angle else new
+    write(out, quantity, new if width(new) <= width(old) else old)
+    return True
+
+
+@internal
+def settle_estimate(store: Store, angles: Flags, out: Floats) -> None:
+    """The middle of the bounds may lie between two islands. Move it to the middle of the nearest one."""
+    boxes, count = store.boxes[0], store.tally[COUNT]
+    nearest, best, several = 0, INF, False
+    for cell in range(count):
+        several |= store.islands[cell] != store.islands[0]
+    for cell in range(count if several else 0):
+        distance = 0.0
+        for axis in range(len(boxes)):
+            away = 0.5 * (boxes[axis, 0, cell] + boxes[axis, 1, cell]) - out[axis, ESTIMATE]
+            away = 2 * math.sin(0.5 * away) if angles[axis] else away
+            distance += least(abs(away) / (out[axis, HI] - out[axis, LO] + 1e-300), 1.0) ** 2
+        nearest, best = (cell, distance) if distance < best else (nearest, best)
+    for axis in range(len(boxes) if several else 0):
+        bounds, own = (out[axis, LO], out[axis, HI]), extent(store, axis, store.islands[nearest])
+        own = meet_angle(bounds, own) if angles[axis] else meet(bounds, own)
+        out[axis, ESTIMATE] = out[axis, ESTIMATE] if is_empty(own) else centre(own)

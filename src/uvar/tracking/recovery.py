@@ -1,0 +1,202 @@
+"""When the set goes empty: find rows that contradict one another, drop them, and go on."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from uvar.compiled import Floats, Ints
+from uvar.tracking.boxes import BoxEngine
+from uvar.tracking.loop import HI, LO, Engine
+from uvar.tracking.timeline import DROPPED, Block
+
+WINDOW = 32  # stamps with readings, among which a conflict's rows are looked for
+MAX_WINDOW_STEPS = 16_384
+MAX_REPLAYS = 48  # to shrink one group
+# Conflicts at most STREAK_GAP reading stamps apart form a streak. A long one means that the past is wrong.
+STREAK_GAP = 8
+STREAK = 6
+_MAX_BACKLOG = 100_000
+
+History = Literal["unneeded", "kept", "dropped", "restarted"]
+
+
+class Group(NamedTuple):
+    """Rows proved inconsistent, and what became of the history before them."""
+
+    sensors: Ints
+    lines: Ints
+    history: History
+
+
+class Stretch(NamedTuple):
+    """Some steps, and the engine's memory before them."""
+
+    memory: list[Any]
+    block: Block
+
+
+def _reading_steps(block: Block) -> Ints:
+    return np.flatnonzero(np.diff(block.first))
+
+
+def _only(block: Block, rows: Ints | list[int]) -> Block:
+    sensors = np.full_like(block.sensors, DROPPED)
+    sensors[rows] = block.sensors[rows]
+    return block._replace(sensors=sensors)
+
+
+class Unread:
+    """Where the state could be if no reading were believed: the start, moved by the inputs alone.
+
+    It is needed only after a conflict, so the steps wait in a backlog.
+    """
+
+    def __init__(self, make: Callable[[], BoxEngine], start: Floats, free: Floats, quantities: int) -> None:
+        self._make, self._box, self._free, self._quantities = make, start, free, quantities
+        self._engine: BoxEngine | None = None
+        self._backlog: list[Block] = []
+        self._waiting = 0
+
+    def add(self, block: Block) -> None:
+        no_rows = (np.zeros_like(block.first), block.sensors[:0].copy(), block.lines[:0].copy(), block.known[:0].copy())
+        self._backlog.append(Block(block.stamps, block.inputs, *no_rows))
+        self._waiting += block.steps + 20
+        if self._waiting > _MAX_BACKLOG:
+            self.box()
+
+    def box(self) -> Floats:
+        self._engine = engine = self._engine or self._make()
+        for block in self._backlog:
+            engine.reset(self._box)
+            whole = engine.run(block, np.empty((block.steps, self._quantities, 3))) == block.steps
+            self._box = engine.box() if whole else self._free
+        self._backlog, self._waiting = [], 0
+        return self._box
+
+
+class Recovery:
+    """Runs an engine, remembering enough of the recent past to replay it."""
+
+    def __init__(self, engine: Engine, unread: Unread, start: Floats, free: Floats, quantities: int) -> None:
+        self._engine, self._unread, self._start, self._free = engine, unread, start, free
+        self._quantities = quantities
+        self._past: deque[Stretch] = deque()
+        self._past_steps = self._past_readings = 0
+        self._has_history = False  # do readings before `_past` count?
+        self._streak, self._since_conflict = 0, 0
+        engine.reset(start)
+
+    def run(self, block: Block, out: Floats) -> tuple[int, list[Group]]:
+        """Fill `out` up to and including the first conflict. Returns the steps filled, and its groups."""
+        memory = self._save()
+        done = self._engine.run(block, out)
+        seen = block if done >= block.steps - 1 else block.part(0, done + 1)
+        self._remember(Stretch(memory, seen))
+        self._since_conflict += len(_reading_steps(seen))
+        if done == block.steps:
+            return done, []
+        self._streak = self._streak if self._since_conflict <= STREAK_GAP else 0
+        self._since_conflict = 0
+        groups, out[done] = self._recover(self._window())
+        return done + 1, groups
+
+    def _save(self) -> list[Any]:
+        return [array.copy() for array in self._engine.memory()]
+
+    def _replay(self, start: list[Any] | Floats, block: Block) -> Floats | None:
+        """From a memory or a box. Returns the last step's bounds, or None if the set goes empty."""
+        if isinstance(start, list):
+            for array, saved in zip(self._engine.memory(), start, strict=True):
+                array[...] = saved
+        else:
+            self._engine.reset(start)
+        out = np.empty((block.steps + 1, self._quantities, 3))
+        return out[block.steps - 1] if self._engine.run(block, out) == block.steps else None
+
+    def _remember(self, stretch: Stretch) -> None:
+        self._past.append(stretch)
+        self._past_steps += stretch.block.steps
+        self._past_readings += len(_reading_steps(stretch.block))
+        # The newest stretch does not count, since a conflict may come at the start of the next.
+        while len(self._past) > 1:
+            oldest = self._past[0].block
+            steps, readings = self._past_steps - oldest.steps, self._past_readings - len(_reading_steps(oldest))
+            if readings < WINDOW and steps < MAX_WINDOW_STEPS:
+                break
+            self._forget(self._past.popleft().block)
+            self._past_steps, self._past_readings = steps, readings
+
+    def _forget(self, block: Block) -> None:
+        self._unread.add(block)
+        self._has_history |= bool((block.sensors != DROPPED).any())
+
+    def _window(self) -> Stretch:
+        """The last WINDOW stamps with readings, as one stretch. It takes the place of the past."""
+        memory, block = self._past[0].memory, Block.join([stretch.block for stretch in self._past])
+        self._past.clear()
+        self._past_steps = self._past_readings = 0
+        readings = _reading_steps(block)
+        if len(readings) > WINDOW:
+            earlier, block = block.part(0, readings[-WINDOW]), block.part(readings[-WINDOW], block.steps)
+            self._replay(memory, earlier)
+            self._forget(earlier)
+            memory = self._save()
+        return Stretch(memory, block)
+
+    def _recover(self, window: Stretch) -> tuple[list[Group], Floats]:
+        start: list[Any] | Floats = window.memory
+        block, groups = window.block, []
+        while True:
+            rows = self._shrink(start, block)
+            sensors, lines = block.sensors[rows], block.lines[rows]
+            needs_history = self._has_history and self._replay(self._unread.box(), _only(block, rows)) is not None
+            history: History = "kept" if needs_history else "unneeded"
+            block.sensors[rows] = DROPPED
+            self._streak += 1
+            if not len(rows) or self._streak % STREAK == 0:
+                give_up = self._streak % (2 * STREAK) == 0
+                start, block, history = *self._restart(block, give_up), "restarted"
+            elif needs_history and self._can_drop_history(start, block):
+                start, history, self._has_history = self._unread.box(), "dropped", False
+            groups.append(Group(sensors, lines, history))
+            self._replay(start, block.part(0, 0))
+            memory = self._save()
+            if (bounds := self._replay(memory, block)) is not None:
+                self._remember(Stretch(memory, block))
+                return groups, bounds
+
+    def _shrink(self, start: list[Any] | Floats, block: Block) -> list[int]:
+        """A small group of the block's rows that empties the set by itself. It prefers recent rows."""
+        group: list[int] = []
+        others, replays = np.flatnonzero(block.sensors != DROPPED).tolist(), 0
+        while others and replays < MAX_REPLAYS:
+            # Find how few of the latest rows will do: double the count, and then bisect.
+            enough, too_few = len(others), -1
+            while enough - too_few > 1 and replays < MAX_REPLAYS:
+                count = min(2 * too_few + 2 if too_few else 1, (enough + too_few) // 2)
+                replays += 1
+                if self._replay(start, _only(block, group + others[len(others) - count :])) is None:
+                    enough = count
+                else:
+                    too_few = count
+            others = others[len(others) - enough :]
+            group, others = group + others[:1], others[1:]
+        return group + others
+
+    def _can_drop_history(self, start: list[Any] | Floats, block: Block) -> bool:
+        """Not if that loses a state for good, as it would the speed of a wheel whose angle alone is read."""
+        kept, dropped = self._replay(start, block), self._replay(self._unread.box(), block)
+        if kept is None or dropped is None:
+            return kept is None
+        states = len(self._start)
+        allowed = np.maximum(10 * (kept[:states, HI] - kept[:states, LO]), 2 * np.diff(self._start)[:, 0])
+        return bool(np.all(dropped[:states, HI] - dropped[:states, LO] <= allowed))
+
+    def _restart(self, block: Block, give_up: bool) -> tuple[Floats, Block]:
+        """Believe no reading before the last step. To give up is to doubt the start and the inputs too."""
+        self._unread.add(block)
+        self._has_history = False
+        last = block.part(block.steps - 1, block.steps)
+        return self._free if give_up else self._unread.box(), last._replace(inputs=np.full_like(last.inputs, np.nan))

@@ -1,0 +1,131 @@
+"""Run an engine over a timeline, and hand out the result piece by piece."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvar.compiled import Floats
+from uvar.errors import InputError, suggest
+from uvar.interval.circular import ANY_ANGLE
+from uvar.models.entries import UNBOUNDED, State
+from uvar.models.system import System
+from uvar.tape.graph import Curve, NamedCurve
+from uvar.tracking import stamps as times
+from uvar.tracking.boxes import BoxEngine
+from uvar.tracking.cells.engine import CellEngine
+from uvar.tracking.loop import Engine
+from uvar.tracking.program import Builder
+from uvar.tracking.recovery import Group, History, Recovery, Unread
+from uvar.tracking.stamps import Stamps
+from uvar.tracking.timeline import Block
+
+ENGINES: dict[str, Callable[[Builder], Engine]] = {"sets": CellEngine, "box": BoxEngine}
+STATUSES = np.array(["guaranteed", "conflict", "recovered"])
+GUARANTEED, CONFLICT, RECOVERED = 0, 1, 2
+# Between two calls of the kernel, Python sees Ctrl-C and takes a checkpoint.
+STEPS_A_CALL = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Conflict:
+    """Rows that are proved to contradict the model together. At least one is wrong; all were dropped.
+
+    `rows` maps each file to its lines, counted from 1 (or, for arrays, its rows, counted from 0).
+    `history` is "unneeded" if the proof used no earlier reading. Otherwise the earlier readings were
+    "dropped" as well, or "kept", or the filter "restarted" without any of them.
+    """
+
+    time: float
+    rows: Mapping[str, tuple[int, ...]]
+    history: History
+    minimal: bool
+    description: str
+
+    def __str__(self) -> str:
+        return self.description
+
+
+class Piece(NamedTuple):
+    """Consecutive steps of the result."""
+
+    stamps: Stamps
+    values: Floats  # [step, quantity, ESTIMATE or LO or HI]
+    status: NDArray[np.int8]
+
+    def take(self, which: Any) -> "Piece":
+        return Piece(self.stamps[which], self.values[which], self.status[which])
+
+
+class Tracker:
+    def __init__(self, system: System, engine: str, curves: Mapping[NamedCurve, Curve], labels: Sequence[str]) -> None:
+        if engine not in ENGINES:
+            raise InputError(f"unknown engine {engine!r}; {suggest(engine, ENGINES)}")
+        self.names = [*system.states, *system.outputs.equations]
+        self.conflicts: list[Conflict] = []
+        self.engine = ENGINES[engine](Builder(system, curves))
+        self._sensors, self._labels = [*system.sensors], labels
+        start, free = (np.array([_first_bounds(s, doubt) for s in system.states.values()]) for doubt in (False, True))
+        unread = Unread(lambda: BoxEngine(Builder(system, curves)), start, free, len(self.names))
+        self._recovery = Recovery(self.engine, unread, start, free, len(self.names))
+        # Then the model is consistent with no readings, so a single contradicting row is minimal.
+        self._always_moves = not any(system.tape.partial[slot] for slot in system.motion.slots) and all(
+            state.always == UNBOUNDED for state in system.states.values()
+        )
+
+    def run(self, blocks: Iterable[Block], stride: Callable[[], int] = lambda: STEPS_A_CALL) -> Iterator[Piece]:
+        """Pieces of at most `stride()` steps. While one is out, the engine holds the set at its last step."""
+        for block in blocks:
+            at = 0
+            while at < block.steps:
+                part = block.part(at, min(at + min(stride(), STEPS_A_CALL), block.steps))
+                out = np.empty((part.steps, len(self.names), 3))
+                done, groups = self._recovery.run(part, out)
+                status = np.full(done, RECOVERED if self.conflicts else GUARANTEED, dtype=np.int8)
+                if groups:
+                    status[-1], time = CONFLICT, times.seconds(part.stamps[done - 1 : done])[0]
+                    self.conflicts += [self._conflict(float(time), group) for group in groups]
+                yield Piece(part.stamps[:done], out[:done], status)
+                at += done
+
+    def _conflict(self, time: float, group: Group) -> Conflict:
+        lines = {k: tuple(sorted(group.lines[group.sensors == k].tolist())) for k in np.unique(group.sensors).tolist()}
+        places = [f"{self._labels[k]}{'s' * (len(v) > 1)} {', '.join(map(str, v))}" for k, v in lines.items()]
+        places += [] if group.history == "unneeded" else ["earlier history"]
+        outcome = {
+            "unneeded": "",
+            "dropped": " (dropped too)",
+            "kept": " (still trusted)",
+            "restarted": " (tracking started afresh)",
+        }[group.history]
+        minimal = len(group.lines) == 1 and group.history == "unneeded" and self._always_moves
+        description = f"at time {time}: {' with '.join(places)}{outcome}"
+        return Conflict(time, {self._sensors[k]: v for k, v in lines.items()}, group.history, minimal, description)
+
+
+def _first_bounds(state: State, doubt_start: bool) -> tuple[float, float]:
+    within = UNBOUNDED if doubt_start else state.within
+    if not state.angle:
+        return max(within[0], state.always[0]), min(within[1], state.always[1])
+    return min(within, state.always, ANY_ANGLE, key=lambda bounds: bounds[1] - bounds[0])
+
+
+class Thinner:
+    """Keeps the first step in each span of some seconds, counted from the first step, and every conflict."""
+
+    def __init__(self, every: float) -> None:
+        if not 0 < every < np.inf:
+            raise InputError(f"every must be a number of seconds above zero, but is {every}")
+        self._span = every
+        self._origin: complex | None = None
+        self._last = -1.0
+
+    def __call__(self, piece: Piece) -> Piece:
+        self._origin = piece.stamps[0] if self._origin is None else self._origin
+        # The nudge keeps 0.3 / 0.1 from falling just short of 3.
+        spans = np.floor(times.seconds(piece.stamps - self._origin) / self._span * (1 + 1e-15))
+        keep = (np.diff(spans, prepend=self._last) > 0) | (piece.status == CONFLICT)
+        self._last = spans[-1]
+        return piece.take(keep)
