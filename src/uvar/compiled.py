@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching, cgutils, event
+from numba.core import caching, cgutils, codegen, compiler, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -34,11 +34,11 @@ def inlined(function: F) -> F:
 
 def internal(function: F) -> F:
     """A function that only compiled code may call."""
-    return _private(function)
+    return _private(function, forceinline=False)  # or it would inherit the flag from its caller
 
 
 def _private(function: F, **flags: bool) -> F:
-    dispatcher = numba.njit(function, no_cpython_wrapper=True, **_FLAGS, **flags)
+    dispatcher = numba.njit(function, pipeline_class=_Deferring, no_cpython_wrapper=True, **_FLAGS, **flags)
     # Numba would compile one more copy for each literal integer that a caller passes.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
@@ -93,6 +93,36 @@ def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
 
     with event.install_listener("numba:compile", Listener()):
         yield
+
+
+class _Unbuilt(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into a kernel, and is optimised and built there.
+
+    Numba would do both for every function, callees included, which makes a first run five times as long.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration and b"alwaysinline" not in b"".join(function.attributes):
+                function.add_function_attribute("noinline")
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # takes the copy that kernels will link
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+class _Deferring(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Unbuilt(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
