@@ -19,7 +19,8 @@ from codac import CtcPolar, Interval, cos, sin
 
 def track(model, log):
     odometry, readings, landmarks = (
-        np.loadtxt(log / f"{name}.csv", delimiter=",", skiprows=1) for name in ("odometry", "readings", "landmarks")
+        np.loadtxt(log / f"{name}.csv", delimiter=",", skiprows=1)
+        for name in ("odometry", "readings", "landmarks")
     )
     noise = {name: Interval(*entry["within"]) for name, entry in model["noise"].items()}
     dv, slip, domega, e_range = (noise[name] for name in ("dv", "slip", "domega", "e_range"))

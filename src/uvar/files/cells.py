@@ -83,8 +83,16 @@ class CellReader:
         if self.clock not in (None, "numbers"):
             return self._dates(text, header, lines)
         stamps = _decimals(self._with_points(text, header, lines).fill_null(""), unit)
-        self._refuse(np.isnan(stamps) & _flags(text.is_valid()), text, header, lines, "is neither a number nor an ISO 8601 date")
-        cause = f'is too large for seconds; give its unit, as in time = {{ column = "{header}", unit = "ns" }}'
+        self._refuse(
+            np.isnan(stamps) & _flags(text.is_valid()),
+            text,
+            header,
+            lines,
+            "is neither a number nor an ISO 8601 date",
+        )
+        cause = (
+            f'is too large for seconds; give its unit, as in time = {{ column = "{header}", unit = "ns" }}'
+        )
         self._refuse(np.isinf(stamps), text, header, lines, cause)
         return stamps
 
@@ -98,7 +106,13 @@ class CellReader:
         plain = self._with_points(text, header, lines)
         for word, value in (("true", "1"), ("false", "0")):
             plain = pc.if_else(pc.equal(pc.utf8_lower(plain), word), value, plain)
-        self._refuse(_flags(pc.invert(pc.match_substring_regex(plain, _NUMBER))), text, header, lines, "is not a number")
+        self._refuse(
+            _flags(pc.invert(pc.match_substring_regex(plain, _NUMBER))),
+            text,
+            header,
+            lines,
+            "is not a number",
+        )
         return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
     @staticmethod
@@ -125,9 +139,13 @@ class CellReader:
 
     def _dates(self, text: Any, header: str, lines: Ints) -> Stamps:
         unclear = _flags(pc.match_substring_regex(text, r"^\d\d?[/-]\d\d?[/-]\d"))
-        self._refuse(unclear, text, header, lines, "could have its day or its month first; write it as YYYY-MM-DD")
+        self._refuse(
+            unclear, text, header, lines, "could have its day or its month first; write it as YYYY-MM-DD"
+        )
         iso = pc.utf8_upper(text)
-        if not pc.all(pc.match_substring_regex(iso, r"^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?$")).as_py():
+        if not pc.all(
+            pc.match_substring_regex(iso, r"^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?$")
+        ).as_py():
             for pattern, replacement in _DATE_SPELLINGS:
                 iso = pc.replace_substring_regex(iso, pattern, replacement)
         zoned, valid = _flags(pc.match_substring_regex(iso, _ZONE)), _flags(iso.is_valid())
@@ -146,7 +164,9 @@ class CellReader:
     def _refuse(self, bad: Flags, text: Any, header: str, lines: Ints, cause: str) -> None:
         if bad.any():
             row = int(bad.argmax())
-            raise InputError(f"{self._table.label} {lines[row]}: {text[row].as_py()!r:.60} in column {header!r} {cause}")
+            raise InputError(
+                f"{self._table.label} {lines[row]}: {text[row].as_py()!r:.60} in column {header!r} {cause}"
+            )
 
 
 def _flags(array: Any) -> Flags:

@@ -46,7 +46,9 @@ class Columns:
         for chunk in table.chunks():
             if chunk.broken:
                 raise InputError(f"{table.label} {chunk.broken[0]}: the row has too few cells")
-            read = np.stack([cells.numbers(chunk.columns[k], table.headers[k], chunk.lines) for k in numbers], 1)
+            read = np.stack(
+                [cells.numbers(chunk.columns[k], table.headers[k], chunk.lines) for k in numbers], 1
+            )
             used = ~np.isnan(read).all(axis=(1, 2))
             if key is not None:
                 used = ~is_blank(text := as_text(chunk.columns[key]))
@@ -72,15 +74,22 @@ class KeyedTable:
 
     def __init__(self, columns: Columns, key: str, column: str, needed_by: str) -> None:
         self._name, self._key = columns.table.name, key
-        lines, values, keys = columns.whole([columns.require(column, needed_by)], columns.require(key, needed_by))
+        lines, values, keys = columns.whole(
+            [columns.require(column, needed_by)], columns.require(key, needed_by)
+        )
         self._values = np.concatenate([values[:, 0], [[np.nan, np.nan]]])
         self._rows: dict[str, int] = {}
         self._alike: dict[Any, set[int]] = {}
         for row, text in enumerate(keys):
             first = self._rows.setdefault(text, row)
             if not np.array_equal(values[first], values[row], equal_nan=True):
-                raise InputError(f"{columns.table.label} {lines[row]}: {key} {text!r} is also at {lines[first]}")
+                raise InputError(
+                    f"{columns.table.label} {lines[row]}: {key} {text!r} is also at {lines[first]}"
+                )
             self._alike.setdefault(_loosely(text), set()).add(first)
+
+    def by_key(self) -> dict[str, float]:
+        return {key: float(self._values[row].mean()) for key, row in self._rows.items()}
 
     def look_up(self, column: Any, label: str, lines: Ints) -> Floats:
         """The value for each of a column's keys, or NaN where the key is empty."""
@@ -89,7 +98,9 @@ class KeyedTable:
         for k, text in enumerate(encoded.dictionary.to_pylist()):
             found = {self._rows[text]} if text in self._rows else self._alike.get(_loosely(text), set())
             if len(found) != 1 and text.casefold() not in ("", "nan", "none", "na", "n/a", "null"):
-                raise InputError(f"{label} {lines[which == k][0]}: {self._key} {text!r:.60} is not in {self._name}")
+                raise InputError(
+                    f"{label} {lines[which == k][0]}: {self._key} {text!r:.60} is not in {self._name}"
+                )
             rows.append(min(found) if len(found) == 1 else -1)
         values: Floats = self._values[np.array(rows, dtype=np.int64)][which]
         return values

@@ -21,7 +21,7 @@ _LINE = re.compile(rf"\s*(\[)?\s*({_KEY}(?:\s*\.\s*{_KEY})*)\s*[\]=]")
 def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> System:
     """The system that a model file describes. `set` overrides keys, as in {"noise.dv.within": [-1, 1]}."""
     text = _read(FilePath(path))
-    tables = parse(text, str(path))
+    tables = _parse(text, str(path))
     lines, changed = _lines(text), [_override(tables, key, value) for key, value in (set or {}).items()]
     moved: Path = ("motion",)
 
@@ -34,7 +34,9 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
 
     model = Entry(tables, (), locate)
     if "outliers" in tables:
-        raise model["outliers"].fail("[outliers] is not supported yet; without it, a wild reading is a conflict")
+        raise model["outliers"].fail(
+            "[outliers] is not supported yet; without it, a wild reading is a conflict"
+        )
     model.only(*_TABLES)
     motion = {key: item.value for key, item in model["motion"].items()}
     inputs = motion.pop("inputs", [])
@@ -48,11 +50,22 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
         sensor.items()  # refuses a formula that stands outside any [sensors.FILE]
     rest = {table: tables.get(table) for table in _TABLES if table not in ("state", "motion")}
     system = System(tables.get("state", {}), motion, inputs=inputs, locate=locate, **rest)
-    system.folder = str(FilePath(path).resolve().parent)
+    system.path = os.path.abspath(path)
     return system
 
 
-def parse(text: str, source: str) -> dict[str, Any]:
+def read_setting(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is TOML, or else bare text such as a formula."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: expected KEY=VALUE, as in noise.dv.within=[-1,1]")
+    try:
+        return key.strip(), _parse(f"value = {value}", text)["value"]
+    except InputError:
+        return key.strip(), value
+
+
+def _parse(text: str, source: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text, parse_float=decimal)
     except ValueError as error:

@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -33,7 +32,6 @@ class Table(Protocol):
     header_place: str
     headers: list[str]
     separator: str
-    progress: float  # the share read so far, roughly
 
     def chunks(self) -> Iterator[Chunk]: ...
 
@@ -41,10 +39,12 @@ class Table(Protocol):
 class CsvTable:
     def __init__(self, path: Path, expected: Collection[str]) -> None:
         """The header is the first line that has the most of the `expected` columns."""
-        self.name, self.label, self.progress = str(path), f"{path}, line", 0.0
+        self.name, self.label = str(path), f"{path}, line"
         try:
             with path.open(encoding="utf-8-sig") as file:
-                lines = [*itertools.islice(iter(lambda: file.readline(CHUNK_BYTES // 32), ""), HEADER_WITHIN + 1)]
+                lines = [
+                    *itertools.islice(iter(lambda: file.readline(CHUNK_BYTES // 32), ""), HEADER_WITHIN + 1)
+                ]
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         except UnicodeDecodeError:
@@ -80,45 +80,68 @@ class CsvTable:
             ragged.append(row)
             return "skip"
 
-        reading = pa.csv.ReadOptions(use_threads=False, block_size=CHUNK_BYTES, skip_rows=self._skip + 1, column_names=names)
-        parsing = pa.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note)
+        reading = pa.csv.ReadOptions(
+            use_threads=False, block_size=CHUNK_BYTES, skip_rows=self._skip + 1, column_names=names
+        )
+        parsing = pa.csv.ParseOptions(
+            delimiter=self.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=note,
+        )
         converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        record, extra, size = self._skip + 2, 0, os.path.getsize(self.name)
+        record, extra = self._skip + 2, 0
         try:
             with pa.OSFile(self.name) as file:
-                for count, batch in enumerate(pa.csv.open_csv(file, reading, parsing, converting), 1):
+                for batch in pa.csv.open_csv(file, reading, parsing, converting):
                     # Arrow numbers its records, ragged ones too. A cell may hold line breaks besides.
                     gone = np.array([row.number for row in ragged], dtype=np.int64)
                     records = np.arange(record, record + len(batch))
                     records += np.searchsorted(gone - np.arange(len(gone)), records, side="right")
                     breaks = self._line_breaks(batch, records + extra)
                     record = records[-1] + 1 if len(batch) else record
-                    passed, ragged[: np.searchsorted(gone, record)] = ragged[: np.searchsorted(gone, record)], []
-                    self.progress = min(count * CHUNK_BYTES / size, 1.0)
-                    yield Chunk(records + extra + np.cumsum(breaks) - breaks, batch.columns, self._short(passed, extra))
+                    passed, ragged[: np.searchsorted(gone, record)] = (
+                        ragged[: np.searchsorted(gone, record)],
+                        [],
+                    )
+                    yield Chunk(
+                        records + extra + np.cumsum(breaks) - breaks,
+                        batch.columns,
+                        self._short(passed, extra),
+                    )
                     extra += int(breaks.sum())
         except pa.ArrowInvalid as error:
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise InputError(f"{self.name}: cannot read it as CSV in UTF-8: {error}") from None
         if ragged:
-            yield Chunk(np.zeros(0, np.int64), [pa.array([], pa.string())] * len(names), self._short(ragged, extra))
+            yield Chunk(
+                np.zeros(0, np.int64), [pa.array([], pa.string())] * len(names), self._short(ragged, extra)
+            )
 
     def _line_breaks(self, batch: Any, lines: Ints) -> Ints:
         total = np.zeros(len(batch), dtype=np.int64)
         for column in batch.columns:
             if column.buffers()[2] and b"\n" in column.buffers()[2].to_pybytes():
                 breaks = pc.count_substring(column, "\n").to_numpy()
-                rows = (breaks > 0) & (pc.count_substring(column, self.separator).to_numpy() >= len(self.headers) - 1)
+                rows = (breaks > 0) & (
+                    pc.count_substring(column, self.separator).to_numpy() >= len(self.headers) - 1
+                )
                 if rows.any():
-                    raise InputError(f"{self.label} {lines[rows][0]}: a quote opens here and swallows the next rows")
+                    raise InputError(
+                        f"{self.label} {lines[rows][0]}: a quote opens here and swallows the next rows"
+                    )
                 total += breaks
         return total
 
     def _short(self, ragged: Sequence[Any], extra: int) -> list[int]:
-        rows = [row for row in ragged if row.text.strip(' \t"' + self.separator) and not row.text.startswith("#")]
+        rows = [
+            row for row in ragged if row.text.strip(' \t"' + self.separator) and not row.text.startswith("#")
+        ]
         for row in rows:
             if "\n" in row.text.rstrip():
-                raise InputError(f"{self.label} {row.number + extra}: a quote opens here and swallows the next rows")
+                raise InputError(
+                    f"{self.label} {row.number + extra}: a quote opens here and swallows the next rows"
+                )
             if row.actual_columns > row.expected_columns:
                 raise InputError(
                     f"{self.label} {row.number + extra}: the row has {row.actual_columns} cells, "
@@ -138,14 +161,18 @@ class ArrayTable:
 
     def __init__(self, name: str, arrays: Mapping[str, Any]) -> None:
         self.name, self.label, self.header_place = name, f"{name}, row", name
-        self.separator, self.progress = ",", 1.0
+        self.separator = ","
         columns: dict[str, Any] = {}
         for key in arrays:
             try:
                 array = np.ma.asarray(arrays[key])
             except ValueError:
                 raise InputError(f"{name}: the rows of {key!r} differ in length") from None
-            array = np.where(array.mask, np.nan if array.dtype.kind in "fiub" else None, array) if array.mask.any() else array.data
+            array = (
+                np.where(array.mask, np.nan if array.dtype.kind in "fiub" else None, array)
+                if array.mask.any()
+                else array.data
+            )
             if not array.ndim:
                 raise InputError(f"{name}: {key!r} must be an array with one row a step")
             columns |= {indexed(str(key), k): array[:, *k] for k in np.ndindex(array.shape[1:])}

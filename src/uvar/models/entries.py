@@ -120,7 +120,11 @@ class State:
     @staticmethod
     def read(entry: Entry) -> "State":
         entry.only("within", "always", "angle", "mean", "sigma")
-        within, always, angle = entry["within"].bounds(), entry["always"].bounds(), bool(entry["angle"].flag())
+        within, always, angle = (
+            entry["within"].bounds(),
+            entry["always"].bounds(),
+            bool(entry["angle"].flag()),
+        )
         if not angle and (within[0] > always[1] or always[0] > within[1]):
             raise entry.fail("`within` and `always` have no value in common")
         mean = None if entry["mean"].value is None else entry["mean"].number().value

@@ -72,18 +72,25 @@ class System:
         self.states: dict[str, State] = {}
         self.noises: dict[str, Noise] = {}
         self.tables: dict[str, str | None] = {}  # each one's key column; None for a curve
-        self.folder: str | None = None  # where tables lie, if the log does not have them
+        self.path: str | None = None  # of the model file, beside which tables may lie
         self.inputs = _file_names(entry("motion", None).child("inputs", inputs))
 
         scope, vector = Scope(self.tape), None
         if isinstance(start, Box):
-            vector = _vector_name([entry("motion", motion), *(e for _, e in entry("sensors", sensors).items())])
+            vector = _vector_name(
+                [entry("motion", motion), *(e for _, e in entry("sensors", sensors).items())]
+            )
             start, always = {vector: start}, {vector: always} if isinstance(always, Box) else always
         self._declare_states(scope, entry("state", start), entry("always", always), entry("angles", angles))
         noise_entries = self._declare_noises(scope, entry("noise", noise))
         for name, item in entry("constants", constants).names():
             is_array = isinstance(item.value, np.ndarray)
-            scope.declare(name, "a constant", item, scope.exprs(item, {}) if is_array else lift(self.tape, item.number()))
+            scope.declare(
+                name,
+                "a constant",
+                item,
+                scope.exprs(item, {}) if is_array else lift(self.tape, item.number()),
+            )
         for name, item in entry("tables", tables).names():
             scope.declare(name, "a table", item)
             self.tables[name] = item.only("key")["key"].text()
@@ -91,16 +98,28 @@ class System:
         scope.define(entry("define", define))
 
         self.motion = self._read_motion(scope, entry("motion", motion), [*start], vector)
-        self.sensors = {name: _read_part(scope, name, e, vector) for name, e in entry("sensors", sensors).items()}
+        self.sensors = {
+            name: _read_part(scope, name, e, vector) for name, e in entry("sensors", sensors).items()
+        }
         self.outputs = self._read_outputs(scope, entry("outputs", outputs), vector)
         self.declared = {name: kind for name, kind in scope.kinds.items() if kind != "a table"}
         self.noises |= {name: Noise(bounds, shared=True) for name, bounds in scope.tracer.noises.items()}
         self.files = self._read_files(entry("files", files))
         self._check_noises(noise_entries)
         self._check_angles()
+        self._check_columns(entry("state", start), entry("outputs", outputs))
 
     def __repr__(self) -> str:
         return f"System(states={[*self.states]}, inputs={self.inputs}, sensors={[*self.sensors]})"
+
+    @property
+    def names(self) -> list[str]:
+        """The states and then the outputs, as in a result."""
+        return [*self.states, *self.outputs.equations]
+
+    @property
+    def angles(self) -> list[bool]:
+        return [s.angle for s in self.states.values()] + [e.angle for e in self.outputs.equations.values()]
 
     def known(self, part: Part) -> list[str]:
         """The values from the log that a part needs, `dt` among them."""
@@ -108,7 +127,9 @@ class System:
 
     def _leaves(self, kind: Any, names: Sequence[str], entry: Entry) -> Any:
         leaves = [Expr(self.tape, self.tape.variable(Variable(kind, name))) for name in names]
-        return np.array(leaves, dtype=object).reshape(entry.value.shape if isinstance(entry.value, Box) else ())
+        return np.array(leaves, dtype=object).reshape(
+            entry.value.shape if isinstance(entry.value, Box) else ()
+        )
 
     def _declare_states(self, scope: Scope, start: Entry, always: Entry, angles: Entry) -> None:
         limits = {name: e for group, item in always.items() for name, e in self._limits(group, item, start)}
@@ -132,7 +153,11 @@ class System:
     @staticmethod
     def _limits(group: str, item: Entry, start: Entry) -> Iterator[tuple[str, Entry]]:
         shape = getattr(start[group].value, "shape", ())
-        if start[group].value is None or not isinstance(item.value, Box) or item.value.shape not in ((), shape):
+        if (
+            start[group].value is None
+            or not isinstance(item.value, Box)
+            or item.value.shape not in ((), shape)
+        ):
             raise item.fail("expected the name of a state, and a Box of its shape")
         lo, hi = (np.broadcast_to(end, shape) for end in item.value.noise_bounds())
         return components(group, item.having(Box(lo, hi)))
@@ -173,14 +198,17 @@ class System:
     def _read_outputs(self, scope: Scope, outputs: Entry, vector: str | None) -> Part:
         part = Part({}, {})
         for name, item in outputs.names():
-            if name in self.states or name in ("time", "status"):
-                raise item.fail(f"the result already has a column {name!r}")
-            single = _read_part(scope, name, item if callable(item.value) else outputs.having({name: item.value}), vector)
+            single = _read_part(
+                scope, name, item if callable(item.value) else outputs.having({name: item.value}), vector
+            )
             for variable in self.tape.variables(single.slots):
                 if variable.kind != "state":
                     hint = "" if variable.name in scope.kinds else f"; {suggest(variable.name, scope.kinds)}"
-                    raise item.fail(f"an output may use only states and constants, not {variable.name!r}{hint}")
+                    raise item.fail(
+                        f"an output may use only states and constants, not {variable.name!r}{hint}"
+                    )
             part.equations.update(single.equations)
+            part.uses.update(single.uses)
         return part
 
     def _read_files(self, files: Entry) -> dict[str, File]:
@@ -201,7 +229,12 @@ class System:
         timed = "dt" in self.known(self.motion)
         for name, formulas in users.items():
             noise = self.noises[name]
-            if timed and noise.sigma is not None and noise.over is None and any(p is self.motion for p, _ in formulas):
+            if (
+                timed
+                and noise.sigma is not None
+                and noise.over is None
+                and any(p is self.motion for p, _ in formulas)
+            ):
                 raise entries[name].fail(
                     'the motion uses dt, so this sigma must say over = SECONDS (white noise) or over = "step"'
                 )
@@ -216,6 +249,17 @@ class System:
                 slot = self.tape.substitute(part.equations[key].slot, {old: new})
                 part.equations[key] = part.equations[key]._replace(slot=slot)
 
+    def _check_columns(self, start: Entry, outputs: Entry) -> None:
+        columns = {"time", "status"}
+        for table, names in ((start, self.states), (outputs, self.outputs.equations)):
+            for name in names:
+                own = {name, f"{name}_lo", f"{name}_hi"}
+                if not name.partition("[")[0].isidentifier() or own & columns:
+                    raise table[name].fail(
+                        f"the result cannot have a column {min(own & columns or own)!r}; rename this"
+                    )
+                columns |= own
+
     def _check_angles(self) -> None:
         for name in (name for name, state in self.states.items() if state.angle):
             slot = self.tape.variable(Variable("state", name))
@@ -224,7 +268,11 @@ class System:
                     turns = winding(self.tape, equation.slot, slot)
                     if turns is None or (turns.denominator > 1 if equation.angle else turns):
                         whole = turns is not None and turns.denominator == 1
-                        remedy = "mark the result with angle = true" if whole else "use it inside sin, cos, tan or wrap"
+                        remedy = (
+                            "mark the result with angle = true"
+                            if whole
+                            else "use it inside sin, cos, tan or wrap"
+                        )
                         raise InputError(
                             f"{equation.place}: the formula is not periodic in the angle {name!r}; {remedy}"
                         )
@@ -249,7 +297,11 @@ def _read_part(scope: Scope, name: str, entry: Entry, vector: str | None) -> Par
     is_table = isinstance(value, Mapping) and "is" not in value
     for column, item in entry.having(value).items() if is_table else [(name, entry.having(value))]:
         listed = isinstance(item.value, list | tuple) and any(isinstance(v, Mapping) for v in item.value)
-        pieces = {indexed(column, (k,)): item.having(v) for k, v in enumerate(item.value)} if listed else {column: item}
+        pieces = (
+            {indexed(column, (k,)): item.having(v) for k, v in enumerate(item.value)}
+            if listed
+            else {column: item}
+        )
         for label, piece in pieces.items():
             marked = piece if isinstance(piece.value, Mapping) else piece.having({"is": piece.value})
             if marked.only("is", "angle")["is"].value is None:
@@ -258,7 +310,9 @@ def _read_part(scope: Scope, name: str, entry: Entry, vector: str | None) -> Par
             if callable(formula.value):
                 formula = piece.having(scope.call(formula, part.uses, vector))
             for index, expr in np.ndenumerate(scope.exprs(formula, part.uses)):
-                part.equations[indexed(label, index)] = Equation(expr.slot, bool(marked["angle"].flag()), piece.place)
+                part.equations[indexed(label, index)] = Equation(
+                    expr.slot, bool(marked["angle"].flag()), piece.place
+                )
     if not part.equations:
         raise entry.fail("there is no formula here")
     return part

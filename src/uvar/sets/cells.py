@@ -55,7 +55,9 @@ class Cells:
                 lo[None] + turns * _TURN <= hi[:, None] + 1e-9 * self.angles
             )
         linked, labels = touching.all(axis=2), np.arange(len(lo))
-        while not np.array_equal(labels, lowest := np.where(linked, labels, len(lo)).min(axis=1, initial=len(lo))):
+        while not np.array_equal(
+            labels, lowest := np.where(linked, labels, len(lo)).min(axis=1, initial=len(lo))
+        ):
             labels = lowest
         return [self._some(labels == label) for label in np.unique(labels)]
 

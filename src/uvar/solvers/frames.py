@@ -105,7 +105,9 @@ def carry(h: Floats, old: Floats, new: Floats, a: Matrix, reach: Vector, scratch
     """Map the polygon by x -> a x, from one frame to another."""
     m = matrix(new, 0)
     whole = product(m, a)
-    sizes = product((abs(m[0]), abs(m[1]), abs(m[2]), abs(m[3])), (abs(a[0]), abs(a[1]), abs(a[2]), abs(a[3])))
+    sizes = product(
+        (abs(m[0]), abs(m[1]), abs(m[2]), abs(m[3])), (abs(a[0]), abs(a[1]), abs(a[2]), abs(a[3]))
+    )
     row_x, error_x = local(old, (whole[0], whole[1]), reach)
     row_y, error_y = local(old, (whole[2], whole[3]), reach)
     rounding = 2 * EPS * ((sizes[0] + sizes[2]) * reach[0] + (sizes[1] + sizes[3]) * reach[1])
@@ -136,5 +138,7 @@ def rounded(frame: Floats, outline: Floats, pace: float) -> Matrix:
     kept = least(r, 0.9999)
     pull = kept / r / (1 + math.sqrt(1 - kept * kept))
     scale = 1 / (math.sqrt(xx + yy) * (1 - pull * r))
-    better = product((scale * (1 - pull * a), -scale * pull * b, -scale * pull * b, scale * (1 + pull * a)), m)
+    better = product(
+        (scale * (1 - pull * a), -scale * pull * b, -scale * pull * b, scale * (1 + pull * a)), m
+    )
     return better if is_usable(better) else m

@@ -110,7 +110,9 @@ def sweep(h: Floats, gx: float, gy: float, along: Interval, error: float) -> Non
 
 
 @internal
-def cut_ring(h: Floats, u: Vector, du: Interval, v: Vector, dv: Interval, radius: Interval, work: Floats) -> int:
+def cut_ring(
+    h: Floats, u: Vector, du: Interval, v: Vector, dv: Interval, radius: Interval, work: Floats
+) -> int:
     """Keep the points p where hypot(u . p + du, v . p + dv) can lie in `radius`. Returns as `cut` does."""
     largest = 0.0
     for k in range(SIDES):

@@ -194,10 +194,18 @@ OPERATIONS: dict[str, Operation] = {
         smooth=lambda z, a: _unbroken(z),
     ),
     "less": _entry(
-        piecewise, "less", lambda a, b: 1.0 * (a < b), lambda z, a, b: (0, 0), line=lambda z, a, b: ((0, 0), z)
+        piecewise,
+        "less",
+        lambda a, b: 1.0 * (a < b),
+        lambda z, a, b: (0, 0),
+        line=lambda z, a, b: ((0, 0), z),
     ),
     "where": _entry(
-        piecewise, "where", lambda t, a, b: np.where(t > 0, a, b), lambda z, t, a, b: (0, t, 1 - t), line=_where_line
+        piecewise,
+        "where",
+        lambda t, a, b: np.where(t > 0, a, b),
+        lambda z, t, a, b: (0, t, 1 - t),
+        line=_where_line,
     ),
     # The second argument is a tilt, to subtract that multiple of the first. Only `_interp_line` sets it.
     "interp": Operation(

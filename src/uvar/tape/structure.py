@@ -69,7 +69,9 @@ def nonlinear_in(tape: Tape, roots: Sequence[int], variables: Iterable[int]) -> 
             products.append([reach[arg] for arg in args])
         elif op not in ("add", "sub", "neg", "variable"):
             chosen |= reach[args[1] if op == "div" else slot]
-    while products := [[side - chosen for side in sides] for sides in products if all(s - chosen for s in sides)]:
+    while products := [
+        [side - chosen for side in sides] for sides in products if all(s - chosen for s in sides)
+    ]:
         votes = Counter(v for sides in products for v in sorted(min(sides, key=len)))
         chosen.add(votes.most_common(1)[0][0])
     return chosen

@@ -79,7 +79,9 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         if method != "__call__" or set(options) - {"out"} or name not in {*FUNCTIONS, "matmul"}:
             raise InputError(f"np.{name}{'' if method == '__call__' else '.' + method} is not supported")
         if name == "matmul":
-            result = np.matmul(self._operand(inputs[0], inputs[1], 0), self._operand(inputs[1], inputs[0], -1))
+            result = np.matmul(
+                self._operand(inputs[0], inputs[1], 0), self._operand(inputs[1], inputs[0], -1)
+            )
         else:
             shape = np.broadcast_shapes(*(_shape(x) for x in inputs))
             arrays = [tracer.exprs(x, shape) for x in inputs]
@@ -224,4 +226,6 @@ def _explained(error: Exception) -> InputError:
     if not frames:
         return InputError(f"cannot trace the function: {reason}")
     last = frames[-1]
-    return InputError(f"{last.filename}, line {last.lineno}: cannot trace `{last.line or last.name}`: {reason}")
+    return InputError(
+        f"{last.filename}, line {last.lineno}: cannot trace `{last.line or last.name}`: {reason}"
+    )

@@ -117,7 +117,10 @@ def report(state: BoxState, out: Floats) -> bool:
         write(out, axis, arc(get(boxes, axis, _BOX)) if program.angles[axis] else get(boxes, axis, _BOX))
     if len(out) > len(boxes):
         for entry in evaluate(program, OUTPUTS, boxes, out, 1):
-            quantity, value = program.entries[entry, 1], get(program.machine.values, program.entries[entry, 2], 0)
+            quantity, value = (
+                program.entries[entry, 1],
+                get(program.machine.values, program.entries[entry, 2], 0),
+            )
             value = ENTIRE if is_empty(value) else value  # an undefined output says nothing of the state
             write(out, quantity, arc(value) if program.angles[quantity] else value)
     return True

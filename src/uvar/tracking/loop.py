@@ -40,7 +40,9 @@ def run_steps(
     for k in range(len(block.stamps)):
         if not (math.isnan(block.inputs[k, 0, 0]) or predict(state, block.inputs[k])):
             return k
-        if block.first[k] < block.first[k + 1] and not update(state, block, block.first[k], block.first[k + 1]):
+        if block.first[k] < block.first[k + 1] and not update(
+            state, block, block.first[k], block.first[k + 1]
+        ):
             return k
         if not report(state, out[k]):
             return k

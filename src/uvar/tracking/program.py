@@ -46,12 +46,17 @@ class Builder:
     def __init__(self, system: System, curves: Mapping[NamedCurve, Curve]) -> None:
         self.system, self.tape = system, system.tape.copy(curves)
         self.states = [Expr(self.tape, self.tape.variable(Variable("state", name))) for name in system.states]
-        self._assembler = Assembler(self.tape, [*system.states], {k: n.within for k, n in system.noises.items()})
+        self._assembler = Assembler(
+            self.tape, [*system.states], {k: n.within for k, n in system.noises.items()}
+        )
         self._spans: list[tuple[int, int, int, int]] = []
         self._entries: list[list[int]] = []
 
         equations = system.motion.equations
-        self.moved = [self._value(equations[n]) if n in equations else x for n, x in zip(system.states, self.states, strict=True)]
+        self.moved = [
+            self._value(equations[n]) if n in equations else x
+            for n, x in zip(system.states, self.states, strict=True)
+        ]
         self.outputs = [self._value(equation) for equation in system.outputs.equations.values()]
         self.constraints = [
             [self._constraint(equation, column) for column, equation in part.equations.items()]
@@ -84,19 +89,20 @@ class Builder:
         roots = [root.slot for root in constraints]
         wanted = roots + [item.slot for entry in entries for item in entry if isinstance(item, Expr)]
         routine = self._assembler.add(wanted, known, reversible=bool(roots), after=after)
-        self._spans.append((routine.start, routine.stop, len(self._entries), len(self._entries) + len(entries)))
+        self._spans.append(
+            (routine.start, routine.stop, len(self._entries), len(self._entries) + len(entries))
+        )
         for entry in entries:
             numbers = [routine.rows[item.slot] if isinstance(item, Expr) else item for item in entry]
             self._entries.append(numbers + [0] * (ENTRY_SIZE - len(numbers)))
         return routine
 
     def finish(self, columns: int) -> Program:
-        quantities = [*self.system.states.values(), *self.system.outputs.equations.values()]
         return Program(
             self._assembler.machine(columns),
             np.array(self._spans, dtype=np.int64),
             np.array(self._entries, dtype=np.int64).reshape(-1, ENTRY_SIZE),
-            np.array([quantity.angle for quantity in quantities]),  # type: ignore[attr-defined]
+            np.array(self.system.angles),
         )
 
     def _value(self, equation: Equation) -> Expr:
@@ -111,6 +117,8 @@ class Builder:
         for k, (sign, term) in enumerate(terms):
             # Solve for an atan2, so that it is compared modulo 2 pi and its cut does no harm.
             if abs(sign) == 1 and self.tape.nodes[term.slot].op == "atan2":
-                rest = signed_sum(((-sign * count, t) for count, t in terms[:k] + terms[k + 1 :]), sign * seen)
+                rest = signed_sum(
+                    ((-sign * count, t) for count, t in terms[:k] + terms[k + 1 :]), sign * seen
+                )
                 op, args = "bearing", (*self.tape.nodes[term.slot].args, rest.slot)  # type: ignore[assignment]
         return value.at(self.tape.record(Node(op, args, reading)))

@@ -60,7 +60,12 @@ class Unread:
         self._waiting = 0
 
     def add(self, block: Block) -> None:
-        no_rows = (np.zeros_like(block.first), block.sensors[:0].copy(), block.lines[:0].copy(), block.known[:0].copy())
+        no_rows = (
+            np.zeros_like(block.first),
+            block.sensors[:0].copy(),
+            block.lines[:0].copy(),
+            block.known[:0].copy(),
+        )
         self._backlog.append(Block(block.stamps, block.inputs, *no_rows))
         self._waiting += block.steps + 20
         if self._waiting > _MAX_BACKLOG:
@@ -122,7 +127,10 @@ class Recovery:
         # The newest stretch does not count, since a conflict may come at the start of the next.
         while len(self._past) > 1:
             oldest = self._past[0].block
-            steps, readings = self._past_steps - oldest.steps, self._past_readings - len(_reading_steps(oldest))
+            steps, readings = (
+                self._past_steps - oldest.steps,
+                self._past_readings - len(_reading_steps(oldest)),
+            )
             if readings < WINDOW and steps < MAX_WINDOW_STEPS:
                 break
             self._forget(self._past.popleft().block)
@@ -151,7 +159,9 @@ class Recovery:
         while True:
             rows = self._shrink(start, block)
             sensors, lines = block.sensors[rows], block.lines[rows]
-            needs_history = self._has_history and self._replay(self._unread.box(), _only(block, rows)) is not None
+            needs_history = (
+                self._has_history and self._replay(self._unread.box(), _only(block, rows)) is not None
+            )
             history: History = "kept" if needs_history else "unneeded"
             block.sensors[rows] = DROPPED
             self._streak += 1
@@ -199,4 +209,6 @@ class Recovery:
         self._unread.add(block)
         self._has_history = False
         last = block.part(block.steps - 1, block.steps)
-        return self._free if give_up else self._unread.box(), last._replace(inputs=np.full_like(last.inputs, np.nan))
+        return self._free if give_up else self._unread.box(), last._replace(
+            inputs=np.full_like(last.inputs, np.nan)
+        )

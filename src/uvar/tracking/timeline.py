@@ -52,6 +52,12 @@ class Skipped:
             self.counts[label, reason] += len(lines)
             self.first.setdefault((label, reason), int(np.min(lines)))
 
+    def messages(self) -> list[str]:
+        return [
+            f"{label} {self.first[label, reason]}{f' and {count - 1:,} more' * (count > 1)} {reason}"
+            for (label, reason), count in self.counts.items()
+        ]
+
 
 class Block(NamedTuple):
     """Steps, and the sensor rows at each. A step whose dt is NaN has no motion before it."""
@@ -136,7 +142,9 @@ class Timeline:
         inputs = np.full((len(stamps), len(self._columns), 2), np.nan)
         inputs[moving, 0] = times.gaps(start, stop)
         for held in self._held:
-            inputs[moving, [self._columns.index(name) for name in held.stream.columns]] = held.over(start, stop)
+            inputs[moving, [self._columns.index(name) for name in held.stream.columns]] = held.over(
+                start, stop
+            )
         self._previous = stamps[-1]
         return inputs
 
@@ -155,7 +163,7 @@ class Timeline:
 
 def _in_step(streams: Sequence[Stream]) -> Iterator[list[Rows]]:
     """The streams' rows over successive spans of time, so that memory stays flat."""
-    buffers = [_no_rows(stream) for stream in streams]
+    buffers = [no_rows(stream) for stream in streams]
     unfinished = set(range(len(streams)))
     while unfinished:
         behind = min(unfinished, key=lambda k: [(t.real, t.imag) for t in buffers[k].stamps[-1:]])
@@ -173,7 +181,7 @@ def _in_step(streams: Sequence[Stream]) -> Iterator[list[Rows]]:
             buffers = [rows.take(slice(end, None)) for rows, end in zip(buffers, ends, strict=True)]
 
 
-def _no_rows(stream: Stream) -> Rows:
+def no_rows(stream: Stream) -> Rows:
     return Rows(np.zeros(0, complex), np.zeros(0, np.int64), np.zeros((0, len(stream.columns), 2)))
 
 
@@ -206,7 +214,11 @@ class _Input:
             step, column = np.argwhere(np.isnan(values[:, :, 0]))[0]
             empty = np.isnan(self._rows.values[index[step], column, 0])
             at = times.seconds(stop[step : step + 1])[0]
-            raise self._hole(self._rows.lines[index[step]], column, "is empty" if empty else f"is past max_age by time {at}")
+            raise self._hole(
+                self._rows.lines[index[step]],
+                column,
+                "is empty" if empty else f"is past max_age by time {at}",
+            )
         return values
 
     def _values(self, start: Stamps, stop: Stamps) -> tuple[Floats, Ints]:
@@ -221,7 +233,10 @@ class _Input:
 
     def _widened(self, values: Floats) -> Floats:
         """Values that hold for only a part of a step, or that another row disputes."""
-        lo, hi = np.minimum(values[..., 0], self._unknown[:, 0]), np.maximum(values[..., 1], self._unknown[:, 1])
+        lo, hi = (
+            np.minimum(values[..., 0], self._unknown[:, 0]),
+            np.maximum(values[..., 1], self._unknown[:, 1]),
+        )
         return np.stack([lo, hi], axis=-1)
 
     def _one_a_stamp(self, rows: Rows) -> Rows:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uvar.compiled import Floats
+from uvar.compiled import Flags, Floats
 from uvar.errors import InputError, suggest
 from uvar.interval.circular import ANY_ANGLE
 from uvar.models.entries import UNBOUNDED, State
@@ -60,14 +60,18 @@ class Piece(NamedTuple):
 
 
 class Tracker:
-    def __init__(self, system: System, engine: str, curves: Mapping[NamedCurve, Curve], labels: Sequence[str]) -> None:
+    def __init__(
+        self, system: System, engine: str, curves: Mapping[NamedCurve, Curve], labels: Sequence[str]
+    ) -> None:
         if engine not in ENGINES:
             raise InputError(f"unknown engine {engine!r}; {suggest(engine, ENGINES)}")
-        self.names = [*system.states, *system.outputs.equations]
+        self.names = system.names
         self.conflicts: list[Conflict] = []
         self.engine = ENGINES[engine](Builder(system, curves))
         self._sensors, self._labels = [*system.sensors], labels
-        start, free = (np.array([_first_bounds(s, doubt) for s in system.states.values()]) for doubt in (False, True))
+        start, free = (
+            np.array([_first_bounds(s, doubt) for s in system.states.values()]) for doubt in (False, True)
+        )
         unread = Unread(lambda: BoxEngine(Builder(system, curves)), start, free, len(self.names))
         self._recovery = Recovery(self.engine, unread, start, free, len(self.names))
         # Then the model is consistent with no readings, so a single contradicting row is minimal.
@@ -75,7 +79,9 @@ class Tracker:
             state.always == UNBOUNDED for state in system.states.values()
         )
 
-    def run(self, blocks: Iterable[Block], stride: Callable[[], int] = lambda: STEPS_A_CALL) -> Iterator[Piece]:
+    def run(
+        self, blocks: Iterable[Block], stride: Callable[[], int] = lambda: STEPS_A_CALL
+    ) -> Iterator[Piece]:
         """Pieces of at most `stride()` steps. While one is out, the engine holds the set at its last step."""
         for block in blocks:
             at = 0
@@ -91,7 +97,10 @@ class Tracker:
                 at += done
 
     def _conflict(self, time: float, group: Group) -> Conflict:
-        lines = {k: tuple(sorted(group.lines[group.sensors == k].tolist())) for k in np.unique(group.sensors).tolist()}
+        lines = {
+            k: tuple(sorted(group.lines[group.sensors == k].tolist()))
+            for k in np.unique(group.sensors).tolist()
+        }
         places = [f"{self._labels[k]}{'s' * (len(v) > 1)} {', '.join(map(str, v))}" for k, v in lines.items()]
         places += [] if group.history == "unneeded" else ["earlier history"]
         outcome = {
@@ -102,7 +111,9 @@ class Tracker:
         }[group.history]
         minimal = len(group.lines) == 1 and group.history == "unneeded" and self._always_moves
         description = f"at time {time}: {' with '.join(places)}{outcome}"
-        return Conflict(time, {self._sensors[k]: v for k, v in lines.items()}, group.history, minimal, description)
+        return Conflict(
+            time, {self._sensors[k]: v for k, v in lines.items()}, group.history, minimal, description
+        )
 
 
 def _first_bounds(state: State, doubt_start: bool) -> tuple[float, float]:
@@ -122,10 +133,10 @@ class Thinner:
         self._origin: complex | None = None
         self._last = -1.0
 
-    def __call__(self, piece: Piece) -> Piece:
+    def __call__(self, piece: Piece) -> Flags:
         self._origin = piece.stamps[0] if self._origin is None else self._origin
         # The nudge keeps 0.3 / 0.1 from falling just short of 3.
         spans = np.floor(times.seconds(piece.stamps - self._origin) / self._span * (1 + 1e-15))
-        keep = (np.diff(spans, prepend=self._last) > 0) | (piece.status == CONFLICT)
+        keep: Flags = (np.diff(spans, prepend=self._last) > 0) | (piece.status == CONFLICT)
         self._last = spans[-1]
-        return piece.take(keep)
+        return keep

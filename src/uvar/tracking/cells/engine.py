@@ -23,7 +23,6 @@ from uvar.tracking.cells.state import (
     AFTER_GRID,
     ANGLE,
     BENT,
-    BUDGET,
     COUNT,
     LEVEL,
     MAP,
@@ -63,7 +62,10 @@ class CellEngine:
         room, states, planes = 2 * max(layout.cells, MAX_ISLANDS) + 8, len(builder.states), len(layout.planes)
         self._box = BoxEngine(builder, room)
         angles = self._box.state.program.angles
-        roles = [SLICED * (k in layout.sliced) + BENT * (k in layout.bent) + ANGLE * angles[k] for k in range(states)]
+        roles = [
+            SLICED * (k in layout.sliced) + BENT * (k in layout.bent) + ANGLE * angles[k]
+            for k in range(states)
+        ]
         store = Store(
             boxes=np.zeros((2, states, 2, room)),
             polygons=np.zeros((2, room, planes, SIDES)),

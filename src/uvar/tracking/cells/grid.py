@@ -35,7 +35,10 @@ def is_due(store: Store, growth: float) -> bool:
     count = store.tally[COUNT]
     due = count < 0.6 * store.tally[AFTER_GRID]
     for axis in range(len(store.roles)):
-        due |= store.widths[0, axis] < INF and mean_width(store.boxes[0], axis, count) > growth * store.widths[0, axis]
+        due |= (
+            store.widths[0, axis] < INF
+            and mean_width(store.boxes[0], axis, count) > growth * store.widths[0, axis]
+        )
     return bool(due)
 
 
@@ -58,8 +61,13 @@ def _lay_grid(store: Store, island: int, budget: int) -> int:
     for axis in range(len(store.roles)):
         lo, hi = extent(store, axis, island)
         store.counters[_DIVISIONS, axis] = 1
-        store.work[_START, axis], store.work[_STEP, axis] = lo, hi - lo if hi - lo > 1e-12 * most(-lo, hi) else 0.0
-    squares = _share_out(store, SLICED, _share_out(store, BENT, 1, min(1 << store.tally[LEVEL], budget)), budget)
+        store.work[_START, axis], store.work[_STEP, axis] = (
+            lo,
+            hi - lo if hi - lo > 1e-12 * most(-lo, hi) else 0.0,
+        )
+    squares = _share_out(
+        store, SLICED, _share_out(store, BENT, 1, min(1 << store.tally[LEVEL], budget)), budget
+    )
     for axis in range(len(store.roles)):
         store.work[_STEP, axis] /= store.counters[_DIVISIONS, axis]
     return squares
@@ -93,7 +101,10 @@ def _pour(store: Store, cell: int, offset: int) -> None:
             at, divisions = counters[_AT, axis], counters[_DIVISIONS, axis]
             lo = most(old[axis, 0, cell], _edge(work, axis, at, divisions))
             hi = least(old[axis, 1, cell], _edge(work, axis, at + 1, divisions))
-            new[axis, 0, square], new[axis, 1, square] = least(lo, new[axis, 0, square]), most(hi, new[axis, 1, square])
+            new[axis, 0, square], new[axis, 1, square] = (
+                least(lo, new[axis, 0, square]),
+                most(hi, new[axis, 1, square]),
+            )
         for plane in range(numbers):
             source, target = store.polygons[0, cell, plane], store.polygons[1, square, plane]
             for k in range(SIDES):

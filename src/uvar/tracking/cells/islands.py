@@ -164,7 +164,9 @@ def label_islands(store: Store) -> int:
         _clear_bins(work)
         for cell in range(count):
             if islands[cell] == island:
-                _bin(work, (boxes[axis, 0, cell] - lo) / (hi - lo), boxes[axis, 0, cell], boxes[axis, 1, cell])
+                _bin(
+                    work, (boxes[axis, 0, cell] - lo) / (hi - lo), boxes[axis, 0, cell], boxes[axis, 1, cell]
+                )
         gap = _widest_gap(work, lo)
         if gap[1] - gap[0] > (hi - lo) / _BINS:
             for cell in range(count):

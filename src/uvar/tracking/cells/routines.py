@@ -39,7 +39,9 @@ class Routines:
         builder.add(self._motion(), motion_columns(system))
         builder.add([*self._outputs()])
         for name, roots, narrowing in zip(system.sensors, builder.constraints, builder.sensors, strict=True):
-            entries = [entry for k, root in enumerate(roots) for entry in (*self._cuts(root), *self._bend(root, k))]
+            entries = [
+                entry for k, root in enumerate(roots) for entry in (*self._cuts(root), *self._bend(root, k))
+            ]
             builder.add(entries, sensor_columns(system, name), after=narrowing)
 
     def _forms(self, *values: Expr) -> list[Form]:
@@ -66,7 +68,9 @@ class Routines:
             matrix = self._slopes(a, pair) + self._slopes(b, pair)
             entries.append((MAP, plane, *matrix, [self._tape.exact(m.slot) for m in matrix] == [1, 0, 0, 1]))
             shared = [slot for slot in a.slopes if slot in b.slopes and slot not in pair]
-            entries += [(SWEEP, plane, a.slopes[slot], b.slopes[slot], self._zero.at(slot)) for slot in shared]
+            entries += [
+                (SWEEP, plane, a.slopes[slot], b.slopes[slot], self._zero.at(slot)) for slot in shared
+            ]
             for form, direction in ((a, (1, 0)), (b, (0, 1))):
                 rest = form.without([*pair, *shared])
                 entries.append((SWEEP, plane, *(lift(self._tape, d) for d in direction), rest))
@@ -86,7 +90,9 @@ class Routines:
 
     def _outputs(self) -> Iterator[Entry]:
         outputs = self._builder.outputs
-        for quantity, (value, form) in enumerate(zip(outputs, self._forms(*outputs), strict=True), len(self._builder.states)):
+        for quantity, (value, form) in enumerate(
+            zip(outputs, self._forms(*outputs), strict=True), len(self._builder.states)
+        ):
             yield VALUE, quantity, value.apply("meet", form.without(()).apply("or_entire"))
             yield from self._spans(quantity, form)
 
@@ -141,7 +147,11 @@ class Routines:
         bent = [self._builder.states[axis].slot for axis in sorted(self._layout.bent)]
         if op == "bearing" or self._is_flat(args[:1], bent):
             return
-        fixed = {slot: root.at(slot).apply("middle").slot for slot in self._variables if slot in used and slot not in bent}
+        fixed = {
+            slot: root.at(slot).apply("middle").slot
+            for slot in self._variables
+            if slot in used and slot not in bent
+        }
         value = root.at(self._tape.substitute(args[0], fixed))
         turn = steepest = self._zero
         for slot in (slot for slot in bent if slot in used):

@@ -108,7 +108,10 @@ def polygons_from_boxes(store: Store, plane: int) -> None:
             in_use = True
         if not size(h) < INF:
             frames.fit_box(h, frame, x, y)
-        elif frames.confine(h, frame, (1.0, 0.0), x, sizes) < 0 or frames.confine(h, frame, (0.0, 1.0), y, sizes) < 0:
+        elif (
+            frames.confine(h, frame, (1.0, 0.0), x, sizes) < 0
+            or frames.confine(h, frame, (0.0, 1.0), y, sizes) < 0
+        ):
             kill(boxes, cell)
 
 

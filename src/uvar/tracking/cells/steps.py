@@ -66,7 +66,10 @@ def _next_frame(store: Store, values: Floats, entry: Ints) -> Matrix:
         if polygons.size(h) < INF and (island < 0 or store.islands[cell] == island):
             for k in range(0, SIDES, QUARTER // 2):
                 outline[k] = h[k] if island < 0 else most(h[k], outline[k])
-            island, middle = store.islands[cell], cell if island < 0 or 2 * cell <= store.tally[COUNT] else middle
+            island, middle = (
+                store.islands[cell],
+                cell if island < 0 or 2 * cell <= store.tally[COUNT] else middle,
+            )
     if island < 0:
         return frames.matrix(store.frames[plane], 0)
     m = frames.rounded(store.frames[plane], outline, 0.002 if entry[6] else 0.5)
@@ -87,7 +90,10 @@ def move(store: Store, values: Floats, entries: Ints) -> None:
                 continue
             frames.set_frame(spare, m)
             for cell in range(count):
-                a, sizes = IDENTITY if entry[6] else _matrix(values, entry, cell), reach(boxes, store.planes, plane, cell)
+                a, sizes = (
+                    IDENTITY if entry[6] else _matrix(values, entry, cell),
+                    reach(boxes, store.planes, plane, cell),
+                )
                 frames.carry(store.polygons[0, cell, plane], frame, spare, a, sizes, store.work)
             frames.set_frame(frame, m)
         elif entry[0] == SWEEP:
@@ -138,7 +144,9 @@ def cut(store: Store, values: Floats, entries: Ints, known: Floats) -> float:
 
 
 @internal
-def tighten(out: Floats, quantity: int, is_angle: bool, values: Floats, row: int, count: int, work: Floats) -> bool:
+def tighten(
+    out: Floats, quantity: int, is_angle: bool, values: Floats, row: int, count: int, work: Floats
+) -> bool:
     """Narrow a reported quantity to its hull over the cells. False if nothing is left of it."""
     lo, hi = INF, -INF
     for cell in range(count):

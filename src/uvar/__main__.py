@@ -1,0 +1,3 @@
+from uvar.cli.main import app
+
+app(prog_name="uvar")

@@ -1,0 +1,118 @@
+"""The verb `track`."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from uvar.errors import InputError
+from uvar.files.log import Log
+from uvar.files.model_file import load
+from uvar.files.output import TrackWriter, replacing
+from uvar.files.sources import LogSource
+from uvar.models.system import System
+from uvar.tracking import stamps as times
+from uvar.tracking.loop import ESTIMATE, HI, LO
+from uvar.tracking.result import OVERVIEW_ROWS, Gatherer, Snapshots, Track
+from uvar.tracking.timeline import Timeline
+from uvar.tracking.tracker import STATUSES, STEPS_A_CALL, Piece, Thinner, Tracker
+from uvar.tracking.truth import Judge
+from uvar.views import plots
+
+FilePath = str | os.PathLike[str]
+
+
+def track(
+    system: System | FilePath,
+    log: LogSource,
+    engine: str | None = None,
+    *,
+    every: float | None = None,
+    keep: bool = False,
+    truth: LogSource | None = None,
+    output: FilePath | BinaryIO | None = None,
+    plot: FilePath | None = None,
+    overview: bool = False,
+    progress: Callable[[float], None] | None = None,
+) -> Track:
+    """Bound a system's state at each time stamp of a log.
+
+    Args:
+        system: A `System`, or the path of a model file.
+        log: A folder of CSV files, one file, or a dict of arrays and of tables of arrays.
+        engine: "sets", the default, or the cheaper and wider "box".
+        every: Give only one row for each span of this many seconds, and each conflict.
+        keep: Keep the whole set at each row, in `sets`.
+        truth: A file or dict of true values to score the bounds against.
+        output: Where to write the rows as CSV.
+        plot: Where to write a picture.
+        overview: Return at most a few thousand evenly spaced rows, so that memory stays flat.
+        progress: Called now and then with the share that is done.
+    """
+    system, engine = system if isinstance(system, System) else load(system), engine or "sets"
+    if keep and overview:
+        raise InputError("keep holds a set for every row, so it cannot go with overview")
+    opened, names, angles = Log(system, log), system.names, np.array(system.angles)
+    tracker = Tracker(system, engine, opened.curves, [stream.label for stream in opened.sensors])
+    judge = None if truth is None else Judge(opened.truth(truth, names), names, angles)
+    thinner = None if every is None else Thinner(every)
+    rows, snapshots, sets = Gatherer(OVERVIEW_ROWS if overview else np.inf), Snapshots(), list[Any]()
+
+    def stride() -> int:
+        return 1 if keep else snapshots.steps_to_next() if plot else STEPS_A_CALL
+
+    def end_of(piece: Piece) -> float:
+        return float(times.seconds(piece.stamps[-1:])[0])
+
+    with contextlib.ExitStack() as stack:
+        # Both files are opened first, so that a bad path does not cost a whole run.
+        image_format = plots.image_format(plot) if plot else ""
+        picture = stack.enter_context(replacing(plot, opened.sources.paths)) if plot else None
+        if isinstance(output, str | os.PathLike):
+            output = stack.enter_context(replacing(output, opened.sources.paths))
+        writer = None if output is None else TrackWriter(output, names)
+
+        steps, start = 0, None
+        for piece in tracker.run(
+            Timeline(system, opened.inputs, opened.sensors, opened.notes.skipped), stride
+        ):
+            steps += len(piece.stamps)
+            true = judge.see(piece) if judge else np.zeros((len(piece.stamps), 0))
+            if plot or keep:
+                snapshots.advance(len(piece.stamps), lambda: (end_of(piece), tracker.engine.current()))  # noqa: B023
+            if progress:
+                start = float(times.seconds(piece.stamps[:1])[0]) if start is None else start
+                progress(
+                    (end_of(piece) - start) / (opened.notes.end - start) if opened.notes.end > start else 1.0
+                )
+            kept = thinner(piece) if thinner else slice(None)
+            piece = piece.take(kept)
+            rows.add(piece, true[kept])
+            sets += [tracker.engine.current()] if keep and len(piece.stamps) else []
+            if writer:
+                writer.write(piece)
+
+        whole, true = rows.whole()
+        result = Track(
+            names=names,
+            angles=angles,
+            engine=engine,
+            steps=steps,
+            time=times.seconds(whole.stamps),
+            estimate=whole.values[:, :, ESTIMATE],
+            lo=whole.values[:, :, LO],
+            hi=whole.values[:, :, HI],
+            status=STATUSES[whole.status],
+            sets=sets,
+            conflicts=tracker.conflicts,
+            skipped=opened.notes.skipped.messages(),
+            truth=true if judge else None,
+            score=judge.score() if judge else None,
+            snapshots=snapshots.sets,
+            landmarks={name: table.by_key() for name, table in opened.keyed.items()},
+        )
+        if picture:
+            plots.draw(result).savefig(picture, format=image_format)
+    return result

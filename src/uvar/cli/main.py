@@ -1,0 +1,68 @@
+"""The `uvar` command. It imports the library only once a verb runs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(
+    help="State estimation with guaranteed bounds.",
+    epilog="Exit codes: 0 done, 2 bad input, 3 the readings contradict the model (the output is still whole).",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def demo(
+    plot: Annotated[Path, Option(metavar="FILE", help="Where to write the picture.")] = Path("uvar-demo.png"),
+    seed: Annotated[int, Option(min=0, help="Picks the simulated errors.")] = 0,
+) -> None:
+    """Simulate a robot that starts lost, track it and draw it."""
+    import uvar
+    from uvar.cli.terminal import run_and_report
+
+    run_and_report(lambda progress: uvar.demo(plot, seed, progress), [plot])
+
+
+@app.command()
+def track(
+    model: Annotated[Path, Argument(metavar="MODEL.toml", help="The model file.")],
+    log: Annotated[Path, Argument(metavar="LOG", help="A folder of CSV files, or one file.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="OUT.csv", help="Default: standard output.")
+    ] = None,
+    engine: Annotated[str, Option(metavar="E", help="sets, or the cheaper and wider box.")] = "sets",
+    every: Annotated[float | None, Option(metavar="SECONDS", help="Thin the output. Conflicts stay.")] = None,
+    truth: Annotated[
+        Path | None, Option(metavar="FILE", help="True values to score the bounds against.")
+    ] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Write a picture: .png, .svg or .pdf.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the model.")
+    ] = None,
+) -> None:
+    """Bound the state at each time stamp of a log."""
+    import sys
+
+    import uvar
+    from uvar.cli.terminal import run_and_report
+    from uvar.files.model_file import read_setting
+
+    run_and_report(
+        lambda progress: uvar.track(
+            uvar.load(model, set=dict(map(read_setting, settings or []))),
+            log,
+            engine,
+            every=every,
+            truth=truth,
+            output=output or sys.stdout.buffer,
+            plot=plot,
+            overview=True,
+            progress=progress,
+        ),
+        [path for path in (output, plot) if path],
+    )

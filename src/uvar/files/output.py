@@ -1,0 +1,75 @@
+"""Write results."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from uvar.errors import InputError
+from uvar.tracking import stamps as times
+from uvar.tracking.stamps import Stamps
+from uvar.tracking.tracker import STATUSES, Piece
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once the block ends well."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
+        raise InputError(f"{path}: this run reads that file, so it will not write over it")
+    in_place = os.path.exists(path) and not os.path.isfile(path)  # a pipe or a device
+    draft = Path(path) if in_place else target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
+    try:
+        file = draft.open("wb")
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror}") from None
+    try:
+        with file:
+            yield file
+        if not in_place:
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)
+
+
+class TrackWriter:
+    """A track as CSV, in which every number reads back as the same double."""
+
+    def __init__(self, file: BinaryIO, names: Sequence[str]) -> None:
+        self._file = file
+        self._header = ["time", *(name + end for name in names for end in ("", "_lo", "_hi")), "status"]
+        self._started = False
+
+    def write(self, piece: Piece) -> None:
+        if not self._started:
+            self._file.write((",".join(self._header) + "\n").encode())
+            self._started = True
+        numbers = piece.values.reshape(len(piece.stamps), len(self._header) - 2).T
+        columns = [_exactly(piece.stamps), *numbers, pa.array(STATUSES).take(piece.status)]
+        options = pa.csv.WriteOptions(include_header=False, quoting_style="none")
+        text = pa.BufferOutputStream()
+        pa.csv.write_csv(pa.table(columns, names=self._header), text, options)
+        self._file.write(text.getvalue())
+
+
+def _exactly(stamps: Stamps) -> pa.Array:
+    """Seconds, with every digit of the stamp."""
+    whole, milliseconds = np.divmod(np.abs(stamps.real).astype(np.int64), 1000)
+    attoseconds = milliseconds * 10**15 + np.abs(stamps.imag).astype(np.int64)
+    fraction = pc.utf8_lpad(pa.array(attoseconds).cast(pa.string()), 18, "0")
+    text = pc.binary_join_element_wise(pa.array(whole).cast(pa.string()), fraction, ".")
+    text = pc.utf8_rtrim(pc.utf8_rtrim(text, "0"), ".")
+    text = pc.if_else(stamps < 0, pc.binary_join_element_wise("-", text, ""), text)
+    finer = stamps.imag % 1 != 0  # than an attosecond, as only a double's digits are
+    return pc.if_else(finer, pa.array(times.seconds(stamps)).cast(pa.string()), text) if finer.any() else text

@@ -1,0 +1,128 @@
+"""Read one file of a log as rows in order of time."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from uvar.compiled import Ints
+from uvar.errors import InputError
+from uvar.files.cells import CellReader
+from uvar.files.columns import Columns, KeyedTable
+from uvar.files.tables import Chunk
+from uvar.tracking import stamps as times
+from uvar.tracking.stamps import Stamps
+from uvar.tracking.timeline import Rows, Skipped, Stream
+
+
+class Wanted(NamedTuple):
+    """One of a stream's values: a column of its file, or of the table row that this column names."""
+
+    name: str
+    column: int
+    table: KeyedTable | None = None
+
+
+@dataclass
+class Notes:
+    """What reading has found out about a whole log."""
+
+    skipped: Skipped = field(default_factory=Skipped)
+    clocks: dict[str, str] = field(default_factory=dict)  # each way of telling time, and a file that uses it
+    end: float = -np.inf  # the last time, in seconds
+
+    def check_clock(self, clock: str, file: str) -> None:
+        self.clocks.setdefault(clock, file)
+        if len(self.clocks) > 1 and {"dates with no time zone", "row numbers"} & self.clocks.keys():
+            listed = ", but ".join(f"{name} has {kind}" for kind, name in self.clocks.items())
+            raise InputError(f"the files' times cannot be lined up: {listed}")
+
+
+class RowReader:
+    """With no `time` column, a row's number is its time.
+
+    A sensor's `needs` list, for each reading, the values that its formula uses. An input has none, and
+    there a row that cannot be placed in time is an error.
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        time: int | None,
+        wanted: list[Wanted],
+        needs: list[list[int]] | None,
+        notes: Notes,
+    ) -> None:
+        self._table, self._unit, self._cells = columns.table, columns.file.unit, CellReader(columns.table)
+        self._time, self._wanted, self._needs, self._notes = time, wanted, needs, notes
+        self._count = 0
+
+    def stream(self, name: str) -> Stream:
+        return Stream(name, self._table.label, [want.name for want in self._wanted], self._in_order())
+
+    def _in_order(self) -> Iterator[Rows]:
+        """A long file is read twice: first to see if it is sorted, as it can then stream through."""
+        chunks = self._table.chunks()
+        head = [*itertools.islice(chunks, 2)]
+        rows = map(self._rows, itertools.chain(head, chunks))
+        if len(head) > 1 and (self._time is None or self._is_sorted(map(self._stamps, self._table.chunks()))):
+            yield from rows
+        elif head:
+            whole = Rows.join([*rows])
+            if not self._is_sorted([whole.stamps]):
+                whole = whole.take(np.argsort(whole.stamps, kind="stable"))
+                self._is_sorted([whole.stamps[-1:]])
+            yield whole
+
+    def _is_sorted(self, chunks: Iterable[Stamps]) -> bool:
+        """If so, it also notes the last time."""
+        last = np.zeros(0, dtype=complex)
+        for stamps in chunks:
+            last = np.append(last[-1:], stamps[~np.isnan(stamps)])
+            if (last[1:] < last[:-1]).any():
+                return False
+        self._notes.end = max([self._notes.end, *times.seconds(last[-1:])])
+        return True
+
+    def _stamps(self, chunk: Chunk) -> Stamps:
+        if self._time is None:
+            self._count += len(chunk.lines)
+            return times.from_integers(1000 * np.arange(self._count - len(chunk.lines), self._count), 1)
+        return self._cells.stamps(
+            chunk.columns[self._time], self._table.headers[self._time], chunk.lines, self._unit
+        )
+
+    def _rows(self, chunk: Chunk) -> Rows:
+        table, stamps = self._table, self._stamps(chunk)
+        if clock := "row numbers" if self._time is None else self._cells.clock:
+            self._notes.check_clock(clock, table.name)
+        values = np.empty((len(stamps), len(self._wanted), 2))
+        for k, (_, index, keyed) in enumerate(self._wanted):
+            if keyed:
+                values[:, k] = keyed.look_up(chunk.columns[index], table.label, chunk.lines)
+            else:
+                values[:, k] = self._cells.numbers(chunk.columns[index], table.headers[index], chunk.lines)
+        rows = Rows(stamps, chunk.lines, values)
+        self._skip(chunk.broken, "had too few cells")
+        if (timeless := np.isnan(stamps)).any():
+            self._skip(chunk.lines[timeless & ~np.isnan(values).all(axis=(1, 2))], "had no time")
+            rows = rows.take(np.flatnonzero(~timeless))
+        if self._needs and np.isnan(rows.values).any():
+            # A reading whose formula lacks a value is as good as missing.
+            absent, readings = np.isnan(rows.values[:, :, 0]), slice(len(self._needs))
+            lost = (
+                np.stack([absent[:, need].any(axis=1) for need in self._needs], axis=1) & ~absent[:, readings]
+            )
+            rows.values[:, readings][lost] = np.nan
+            self._skip(rows.lines[lost.any(axis=1)], "had an empty cell that a formula needs")
+            self._skip(rows.lines[absent[:, readings].all(axis=1)], "had no reading")
+        return rows
+
+    def _skip(self, lines: Sequence[int] | Ints, reason: str) -> None:
+        if self._needs is None and len(lines):
+            raise InputError(
+                f"{self._table.label} {lines[0]}: the row {reason}, and inputs are never guessed"
+            )
+        self._notes.skipped.note(self._table.label, reason, lines)

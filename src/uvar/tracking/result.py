@@ -1,0 +1,89 @@
+"""What `track` returns, and gathering it from pieces."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvar.compiled import Flags, Floats
+from uvar.tracking.tracker import Conflict, Piece
+from uvar.tracking.truth import Score
+
+OVERVIEW_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Track:
+    """A tracked log. The arrays are [row] or [row, quantity]; the quantities are the states, then the outputs.
+
+    An angle's `lo` lies in [-pi, pi), so its `estimate` and `hi` may exceed pi.
+    """
+
+    names: list[str]
+    angles: Flags
+    engine: str
+    steps: int  # tracked, which is more than the rows if those were thinned
+    time: Floats
+    estimate: Floats
+    lo: Floats
+    hi: Floats
+    status: NDArray[np.str_]
+    sets: list[Any]  # with `keep`, the set at each row
+    conflicts: list[Conflict]
+    skipped: list[str]  # the rows that could not be used, and why
+    truth: Floats | None
+    score: Score | None
+    snapshots: Mapping[float, Any]  # the sets that a plot shows, by time
+    landmarks: Mapping[str, Mapping[str, float]]  # the keyed tables' columns, such as "landmarks.x"
+
+    kind = "outer"
+
+    def __repr__(self) -> str:
+        return f"Track({len(self.time)} rows of {', '.join(self.names)}; {len(self.conflicts)} conflicts)"
+
+
+class Gatherer:
+    """Joins pieces. With a `limit` it halves its rows whenever it has more, so memory stays flat."""
+
+    def __init__(self, limit: float = np.inf) -> None:
+        self._limit, self._stride, self._seen, self._held = limit, 1, 0, 0
+        self._parts: list[tuple[Any, ...]] = []
+
+    def add(self, piece: Piece, truth: Floats) -> None:
+        which = slice(-self._seen % self._stride, None, self._stride)
+        self._parts.append(
+            tuple(array[which].copy() if self._stride > 1 else array for array in (*piece, truth))
+        )
+        self._seen, self._held = self._seen + len(piece.stamps), self._held + len(self._parts[-1][0])
+        if not len(self._parts[-1][0]) and len(self._parts) > 1:
+            self._parts.pop()
+        while self._held > self._limit:
+            self._parts = [tuple(array[::2] for array in self._joined())]
+            self._stride, self._held = 2 * self._stride, len(self._parts[0][0])
+
+    def whole(self) -> tuple[Piece, Floats]:
+        *columns, truth = self._joined()
+        return Piece(*columns), truth
+
+    def _joined(self) -> list[Any]:
+        return [np.concatenate(arrays) for arrays in zip(*self._parts, strict=True)]
+
+
+class Snapshots:
+    """Between `limit` / 2 and `limit` sets, evenly spaced over a log of unknown length."""
+
+    def __init__(self, limit: int = 48) -> None:
+        self._limit, self._spacing, self._steps = limit, 1, 0
+        self.sets: dict[float, Any] = {}
+
+    def steps_to_next(self) -> int:
+        return -self._steps % self._spacing + 1
+
+    def advance(self, steps: int, take: Callable[[], tuple[float, Any]]) -> None:
+        self._steps += steps
+        if (self._steps - 1) % self._spacing == 0:
+            self.sets.update([take()])
+        if len(self.sets) > self._limit:
+            self.sets, self._spacing = dict([*self.sets.items()][::2]), 2 * self._spacing

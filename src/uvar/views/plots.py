@@ -1,0 +1,150 @@
+"""Draw a track: its path with its sets, and each quantity's bounds over time."""
+
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from uvar.compiled import Floats
+from uvar.errors import InputError
+from uvar.sets.cells import Cells
+from uvar.tracking.result import OVERVIEW_ROWS, Track
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+MAX_QUANTITIES = 24
+_SET, _ESTIMATE, _TRUTH, _CONFLICT = "#3d8fd1", "#12436d", "#e8590c", "#c2185b"
+
+
+def image_format(path: str | os.PathLike[str]) -> str:
+    suffix = Path(path).suffix.lower().removeprefix(".")
+    if suffix not in FORMATS:
+        raise InputError(f"{path}: a plot's name must end in one of {', '.join('.' + f for f in FORMATS)}")
+    return suffix
+
+
+def draw(run: Track) -> "Figure":
+    from matplotlib.figure import Figure  # slow to import
+
+    count, pair = min(len(run.names), MAX_QUANTITIES), _map_axes(run)
+    height = max(6.2 if pair else 3.2, 1.25 * count + 1.1)
+    figure = Figure(figsize=(15 if pair else 10, height), dpi=100)
+    margins = {"top": 1 - 0.45 / height, "bottom": 0.6 / height}
+    rows = slice(None, None, math.ceil(len(run.time) / OVERVIEW_ROWS))
+    if pair:
+        _draw_map(
+            figure.add_subplot(figure.add_gridspec(1, 1, left=0.06, right=0.45, **margins)[0]),
+            run,
+            rows,
+            *pair,
+        )
+    grid = figure.add_gridspec(
+        count, 2, left=0.52 if pair else 0.09, right=0.985, hspace=0.18, wspace=0.2, **margins
+    )
+    start = run.time[0] if abs(run.time[0]) > 1e4 else 0
+    for k in range(count):
+        panels = [figure.add_subplot(grid[k, column]) for column in range(2)]
+        _draw_bounds(panels, run, rows, k, run.time[rows] - start)
+        for panel, title in zip(panels, ("Bounds", "Bounds, less the estimate"), strict=True):
+            conflicts = [conflict.time - start for conflict in run.conflicts]
+            if conflicts:
+                panel.vlines(conflicts, 0, 1, transform=panel.get_xaxis_transform(), colors=_CONFLICT, lw=0.8)
+            panel.tick_params(labelbottom=k == count - 1, labelsize=8)
+            panel.set_title(title + " (conflicts in red)" * bool(conflicts) if k == 0 else "", fontsize=11)
+            panel.set_xlabel("" if k < count - 1 else f"seconds after {start:.3f}" if start else "time")
+    return figure
+
+
+def _map_axes(run: Track) -> tuple[int, int] | None:
+    """The first two quantities that are not angles, or else the first two."""
+    plain = np.flatnonzero(~run.angles).tolist()
+    return None if len(run.names) < 2 else (plain[0], plain[1]) if len(plain) > 1 else (0, 1)
+
+
+def _draw_map(axes: Any, run: Track, rows: slice, i: int, j: int) -> None:
+    from matplotlib.patches import PathPatch
+    from matplotlib.path import Path as Outline
+
+    shapes = [cells.outlines(i, j) for cells in run.snapshots.values() if j < len(cells.angles)]
+    if not shapes:
+        some = np.linspace(0, len(run.time) - 1, 40).astype(int)
+        shapes = [Cells(np.stack([run.lo[k], run.hi[k]], 1)[None], run.angles).outlines(i, j) for k in some]
+    path = _without_jumps(run.estimate[rows], run)
+    for k, outlines in enumerate(filter(None, shapes)):
+        # One patch for all cells, wound the same way, so that their overlaps are not darker.
+        corners = [_onto_circle(_anticlockwise(points), run.angles[[i, j]]) for points in outlines]
+        whole = Outline.make_compound_path(*(Outline(np.vstack([c, c[:1]]), closed=True) for c in corners))
+        style = (
+            {"alpha": 0.45, "label": "guaranteed sets" if k == 1 else None}
+            if k
+            else {"alpha": 0.15, "label": "first set"}
+        )
+        axes.add_artist(PathPatch(whole, color=_SET, lw=0, **style))
+        # The first set may be far larger than the path, and then must not set the scale.
+        size = np.ptp(whole.vertices, axis=0)
+        if np.all(
+            size
+            <= 3 * np.ptp(run.estimate[:, [i, j]], axis=0)
+            + 3 * np.median((run.hi - run.lo)[:, [i, j]], axis=0)
+        ):
+            axes.update_datalim(whole.vertices)
+    axes.plot(path[:, i], path[:, j], color=_ESTIMATE, lw=0.8, label="estimate")
+    if run.truth is not None:
+        truth = _without_jumps(run.truth[rows], run)
+        axes.plot(truth[:, i], truth[:, j], color=_TRUTH, lw=0.9, label="truth")
+    for table in sorted({name.partition(".")[0] for name in run.landmarks}):
+        xs, ys = (run.landmarks.get(f"{table}.{run.names[k]}") for k in (i, j))
+        if xs and ys:
+            axes.plot([*xs.values()], [*ys.values()], "^", color="#333333", ms=6, label=table.lstrip("_"))
+    axes.autoscale_view()
+    if 0.2 < np.ptp(axes.get_xlim()) / np.ptp(axes.get_ylim()) < 5 and not run.angles[[i, j]].any():
+        axes.set_aspect("equal", adjustable="datalim")
+    axes.set(xlabel=run.names[i], ylabel=run.names[j])
+    axes.set_title("Path and sets", fontsize=11)
+    axes.legend(loc="upper center", ncols=5, fontsize=8, columnspacing=1)
+
+
+def _draw_bounds(panels: list[Any], run: Track, rows: slice, k: int, time: Floats) -> None:
+    estimate = run.estimate[rows, k]
+    lines = [run.lo[rows, k], run.hi[rows, k], estimate, *([] if run.truth is None else [run.truth[rows, k]])]
+    # An angle is drawn without its jumps.
+    turns = np.unwrap(estimate) - estimate if run.angles[k] else 0
+    for panel, shift in zip(panels, (turns, -estimate), strict=True):
+        lo, hi, *curves = (line + shift for line in lines)
+        bottom, top = _limits(np.stack([lo, hi, *curves]))
+        panel.fill_between(time, lo.clip(bottom, top), hi.clip(bottom, top), color=_SET, alpha=0.45, lw=0)
+        for curve, colour in zip(curves, (_ESTIMATE, _TRUTH), strict=False):
+            panel.plot(time, curve, color=colour, lw=0.7)
+        panel.set_ylim(bottom, top)
+        panel.margins(x=0)
+    panels[0].set_ylabel(run.names[k])
+
+
+def _limits(lines: Floats) -> tuple[float, float]:
+    """Room for the usual values. A lost start or an unbounded stretch runs off the panel."""
+    finite = lines[np.isfinite(lines)]
+    low, high = np.quantile(finite, [0.01, 0.99])
+    low, high = max(finite.min(), low - 0.3 * (high - low)), min(finite.max(), high + 0.3 * (high - low))
+    pad = 0.05 * (high - low) + 1e-12 * max(abs(low), abs(high)) or 1.0
+    return low - pad, high + pad
+
+
+def _anticlockwise(points: Floats) -> Floats:
+    x, y = (points - points[0]).T
+    return points if x @ np.roll(y, -1) >= y @ np.roll(x, -1) else points[::-1]
+
+
+def _onto_circle(points: Floats, angles: Any) -> Floats:
+    moved: Floats = points - angles * 2 * math.pi * np.round(points.mean(axis=0) / (2 * math.pi))
+    return moved
+
+
+def _without_jumps(values: Floats, run: Track) -> Floats:
+    """Angles in [-pi, pi], with a break in the line where they cross its end."""
+    values = values - run.angles * 2 * math.pi * np.round(values / (2 * math.pi))
+    values[(np.abs(np.diff(values, axis=0, prepend=values[:1])) > math.pi) & run.angles] = np.nan
+    return values

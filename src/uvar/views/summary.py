@@ -1,0 +1,45 @@
+"""A track in a few lines of text."""
+
+import math
+
+import numpy as np
+
+from uvar.tracking.result import Track
+
+MAX_LISTED = 10
+
+
+def summary(run: Track) -> str:
+    widths = dict(zip(run.names, np.median(run.hi - run.lo, axis=0), strict=True))
+    lines = [f"Tracked {run.steps:,} steps with the {run.engine} engine."]
+    if run.score and run.score.steps:
+        # Rounded down, so that 100% means every step.
+        share = math.floor(run.score.inside * 1e4) / 100
+        lines.append(
+            f"The truth is inside the bounds at {share:g}% of the {run.score.steps:,} steps that it covers."
+        )
+    elif run.score:
+        lines.append("The truth covers none of the steps; check its times.")
+
+    table = [["", "median width", *(["rms error", "max error"] if run.score else [])]]
+    for name, width in widths.items():
+        errors = (
+            [e.get(name, math.nan) for e in (run.score.rms_error, run.score.max_error)] if run.score else []
+        )
+        table.append([name, *("" if math.isnan(number) else f"{number:.3g}" for number in (width, *errors))])
+    indent = max(map(len, run.names))
+    lines += [f"  {row[0]:{indent}}{''.join(cell.rjust(14) for cell in row[1:])}".rstrip() for row in table]
+
+    lines += [f"Not used: {message}." for message in run.skipped]
+    if not run.conflicts:
+        return "\n".join(
+            [*lines, "No conflicts. The bounds are guaranteed wherever the model's bounds hold."]
+        )
+    count = len(run.conflicts)
+    lines.append(
+        f"{count:,} conflict{'s' * (count > 1)}. In each, these rows cannot all fit the model, and were dropped:"
+    )
+    lines += [f"  {conflict}" for conflict in run.conflicts[:MAX_LISTED]]
+    lines += [f"  and {count - MAX_LISTED:,} more"] * (count > MAX_LISTED)
+    lines.append("The bounds just before a conflict are suspect. Later ones hold if no other row is wrong.")
+    return "\n".join(lines)
