@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 app = typer.Typer(
     help="State estimation with guaranteed bounds.",
-    epilog="Exit codes: 0 done, 2 bad input, 3 the readings contradict the model (the output is still whole).",
+    epilog="Exit codes: 0 done, 2 bad input, 3 the readings contradict the model (the output is whole).",
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,

@@ -81,7 +81,8 @@ class Log:
         needed = "dt" in motion.uses or header != "time" or (isinstance(table, CsvTable) and motion.equations)
         if index is None and needed:
             raise InputError(
-                f"{table.header_place}: there is no column {header!r} ({suggest(header, filter(None, table.headers))}); "
+                f"{table.header_place}: there is no column {header!r} "
+                f"({suggest(header, filter(None, table.headers))}); "
                 f'name another in [files.{name}] as time = {{ column = "..." }}'
             )
         return index
@@ -132,7 +133,8 @@ class Log:
             in_scope = name in declared and (name != "dt" or part is self._system.motion)
             if in_scope and name in columns.names and name not in readings:
                 raise InputError(
-                    f"{place}: {name!r} is {declared[name]} and also a column of {columns.table.header_place}; "
+                    f"{place}: {name!r} is {declared[name]} and also a column of "
+                    f"{columns.table.header_place}; "
                     f'rename one, as with columns = {{ logged_{name} = "{name}" }} under [files]'
                 )
 

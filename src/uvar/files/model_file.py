@@ -43,12 +43,12 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
     if nested := [key for key, value in motion.items() if isinstance(value, dict)]:
         if len(motion) > 1 or inputs:
             raise model["motion"][nested[-1]].fail(
-                'a model has one motion table; for several input files write [motion] with inputs = ["a", "b"]'
+                'a model has one motion table; for several files write [motion] with inputs = ["a", "b"]'
             )
         moved, inputs, motion = ("motion", nested[0]), nested, motion[nested[0]]
     for _, sensor in model["sensors"].items():
         sensor.items()  # refuses a formula that stands outside any [sensors.FILE]
-    rest = {table: tables.get(table) for table in _TABLES if table not in ("state", "motion")}
+    rest: dict[str, Any] = {table: tables.get(table) for table in _TABLES if table not in ("state", "motion")}
     system = System(tables.get("state", {}), motion, inputs=inputs, locate=locate, **rest)
     system.path = os.path.abspath(path)
     return system

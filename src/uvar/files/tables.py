@@ -165,14 +165,11 @@ class ArrayTable:
         columns: dict[str, Any] = {}
         for key in arrays:
             try:
-                array = np.ma.asarray(arrays[key])
+                masked = np.ma.asarray(arrays[key])
             except ValueError:
                 raise InputError(f"{name}: the rows of {key!r} differ in length") from None
-            array = (
-                np.where(array.mask, np.nan if array.dtype.kind in "fiub" else None, array)
-                if array.mask.any()
-                else array.data
-            )
+            gap: Any = np.nan if masked.dtype.kind in "fiub" else None
+            array = np.where(masked.mask, gap, masked) if masked.mask.any() else masked.data
             if not array.ndim:
                 raise InputError(f"{name}: {key!r} must be an array with one row a step")
             columns |= {indexed(str(key), k): array[:, *k] for k in np.ndindex(array.shape[1:])}

@@ -44,7 +44,7 @@ def _half_turns(a: Interval) -> Interval:
 def _sin_pi(t: float) -> float:
     """sin(pi t). The reduction is exact, and unlike a call to the maths library this vectorises."""
     whole = np.rint(t)
-    r = t - whole
+    r: float = t - whole
     c, s = _SERIES, r * r
     tail = ((((c[0] * s + c[1]) * s + c[2]) * s + c[3]) * s + c[4]) * s + c[5]
     value = (((((tail * s + c[6]) * s + c[7]) * s + c[8]) * s + c[9]) * s + c[10]) * r

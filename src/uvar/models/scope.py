@@ -19,7 +19,7 @@ Uses = dict[str, str]
 
 
 class Scope:
-    """A name that the model does not declare is taken for a column of the log, and checked against it later."""
+    """A name that the model does not declare is taken for a column of the log, to be checked later."""
 
     def __init__(self, tape: Tape) -> None:
         self.tape, self.tracer = tape, Tracer(tape)
@@ -97,7 +97,7 @@ class Scope:
         value = self._look_up(name, entry, uses)
         if value.ndim:
             raise InputError(f"{name!r} is a vector, which only a function can take")
-        scalar: Expr = value[()]
+        scalar: Expr = value.item()
         return scalar
 
     def _argument(self, name: str, entry: Entry, uses: Uses) -> Any:

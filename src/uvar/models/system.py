@@ -133,7 +133,7 @@ class System:
 
     def _declare_states(self, scope: Scope, start: Entry, always: Entry, angles: Entry) -> None:
         limits = {name: e for group, item in always.items() for name, e in self._limits(group, item, start)}
-        entries = {}
+        entries: dict[str, Entry] = {}
         for group, item in start.names():
             scalars = dict(components(group, item))
             scope.declare(group, "a state", item, self._leaves("state", [*scalars], item))
@@ -163,7 +163,7 @@ class System:
         return components(group, item.having(Box(lo, hi)))
 
     def _declare_noises(self, scope: Scope, noise: Entry) -> dict[str, Entry]:
-        entries = {}
+        entries: dict[str, Entry] = {}
         for group, item in noise.names():
             scalars = dict(components(group, item))
             scope.declare(group, "a noise", item, self._leaves("noise", [*scalars], item))
@@ -240,8 +240,8 @@ class System:
                 )
             if len(formulas) > 1 and noise.shared is None:
                 raise entries[name].fail(
-                    f"{name!r} is in the formulas of {' and '.join(key for _, key in formulas)}, so it must say "
-                    "shared = true (one value for all) or shared = false (one each)"
+                    f"{name!r} is in the formulas of {' and '.join(key for _, key in formulas)}, "
+                    "so it must say shared = true (one value for all) or shared = false (one each)"
                 )
             for k, (part, key) in enumerate(formulas[1:] if noise.shared is False else ()):
                 self.noises[f"{name}#{k}"] = noise

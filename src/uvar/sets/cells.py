@@ -65,7 +65,7 @@ class Cells:
         """The part inside a box, given as [state, lo or hi]. Angles are left as they are."""
         limits = np.where(self.angles[:, None], [-np.inf, np.inf], box)
         lo, hi = np.maximum(self.boxes[..., 0], limits[:, 0]), np.minimum(self.boxes[..., 1], limits[:, 1])
-        return dataclasses.replace(self, boxes=np.stack([lo, hi], axis=-1))._some((lo <= hi).all(axis=1))
+        return dataclasses.replace(self, boxes=np.stack([lo, hi], axis=-1))._some(np.all(lo <= hi, axis=1))
 
     def outlines(self, i: int, j: int) -> list[Floats]:
         """Each bounded cell's corners over two states, for drawing. They are not rounded outward."""

@@ -2,7 +2,7 @@
 
 Fixed edge directions suit only round shapes, and the frame M is what makes them suit any scale or slant.
 A frame is an array of M, an approximate inverse, and a running estimate of the shape. Any invertible M is
-sound: each use of the inverse is checked by its residual, times `reach`, a bound on the size of each variable.
+sound: each use of the inverse is checked by its residual, times `reach`, which bounds each variable's size.
 """
 
 import math
@@ -126,7 +126,7 @@ def rounded(frame: Floats, outline: Floats, pace: float) -> Matrix:
     xy = (outline[rising] + outline[rising + half]) ** 2 - (outline[falling] + outline[falling + half]) ** 2
     if not 0 < xx + yy < INF:
         return m
-    # The ellipse with these widths is I + [[a, b], [b, -a]]; its axes are in the ratio sqrt((1 + r) / (1 - r)).
+    # Their ellipse is I + [[a, b], [b, -a]], with axes in the ratio sqrt((1 + r) / (1 - r)).
     a, b = (xx - yy) / (xx + yy), 2 * xy / (xx + yy)
     pace = 1.0 if a * a + b * b > 0.995 else pace
     a, b = frame[8] + pace * (a - frame[8]), frame[9] + pace * (b - frame[9])

@@ -27,7 +27,7 @@ def at_points(tape: Tape, roots: Sequence[int], values: Mapping[Variable, ArrayL
 
 
 def over_boxes(tape: Tape, roots: Sequence[int], names: Sequence[str], boxes: Floats) -> Floats:
-    """The roots' ranges. Both `boxes`, which holds the named states, and the result are [k, lo or hi, box]."""
+    """The roots' ranges over boxes of the named states. Both arrays are [k, lo or hi, box]."""
     assembler = Assembler(tape, names, {})
     routine = assembler.add(roots)
     machine = assembler.machine(boxes.shape[2])

@@ -197,7 +197,7 @@ class Tape:
 
     def _norm(self, total: int) -> int | None:
         """The root of a sum of squares, as nested `hypot`, whose rules are tighter."""
-        terms, stack = [], [total]
+        terms, stack = list[int](), [total]
         while stack:
             op, args, _ = self.nodes[stack.pop()]
             if op == "square" and len(terms) < 1000:

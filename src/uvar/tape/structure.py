@@ -62,7 +62,7 @@ def nonlinear_in(tape: Tape, roots: Sequence[int], variables: Iterable[int]) -> 
     """A small set of the variables such that, once they are fixed, the roots are linear in the rest."""
     reach = tape.dependence(roots, variables)
     chosen: set[int] = set()
-    products = []
+    products: list[list[frozenset[int]]] = []
     for slot in reach:
         op, args, _ = tape.nodes[slot]
         if op == "mul":
@@ -72,6 +72,6 @@ def nonlinear_in(tape: Tape, roots: Sequence[int], variables: Iterable[int]) -> 
     while products := [
         [side - chosen for side in sides] for sides in products if all(s - chosen for s in sides)
     ]:
-        votes = Counter(v for sides in products for v in sorted(min(sides, key=len)))
+        votes = Counter(v for a, b in products for v in sorted(a if len(a) <= len(b) else b))
         chosen.add(votes.most_common(1)[0][0])
     return chosen

@@ -16,7 +16,7 @@ OVERVIEW_ROWS = 4096
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Track:
-    """A tracked log. The arrays are [row] or [row, quantity]; the quantities are the states, then the outputs.
+    """A tracked log. The arrays are [row] or [row, quantity], with the states before the outputs.
 
     An angle's `lo` lies in [-pi, pi), so its `estimate` and `hi` may exceed pi.
     """

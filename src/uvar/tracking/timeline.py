@@ -204,7 +204,7 @@ class _Input:
             self._rows = Rows.join([self._rows.take(slice(-1, None)), self._one_a_stamp(rows)])
 
     def is_known(self, stamps: Stamps) -> Flags:
-        known: Flags = ~np.isnan(self._values(stamps, stamps)[0]).any(axis=(1, 2))
+        known: Flags = ~np.any(np.isnan(self._values(stamps, stamps)[0]), axis=(1, 2))
         self.has_begun |= bool(known.any())
         return known
 

@@ -39,7 +39,7 @@ class Judge:
         self._counts, self._squares, self._largest = np.zeros((3, len(names)))
 
     def see(self, piece: Piece) -> Floats:
-        """Score a piece, and return the truth at its steps: NaN if unknown, and an angle near its estimate."""
+        """Score a piece, and return the truth at its steps: NaN if unknown, an angle near its bounds."""
         truth = np.full(piece.values.shape[:2], np.nan)
         truth[:, self._columns] = self._at(piece)
         estimate, lo, hi = (piece.values[:, :, k] for k in (ESTIMATE, LO, HI))

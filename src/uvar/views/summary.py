@@ -37,7 +37,7 @@ def summary(run: Track) -> str:
         )
     count = len(run.conflicts)
     lines.append(
-        f"{count:,} conflict{'s' * (count > 1)}. In each, these rows cannot all fit the model, and were dropped:"
+        f"{count:,} conflict{'s' * (count > 1)}. These rows cannot all fit the model, and were dropped:"
     )
     lines += [f"  {conflict}" for conflict in run.conflicts[:MAX_LISTED]]
     lines += [f"  and {count - MAX_LISTED:,} more"] * (count > MAX_LISTED)
