@@ -15,7 +15,8 @@ from uvar.solvers.polygons import QUARTER, SIDES, Vector
 
 FRAME_SIZE = 10
 Matrix = tuple[float, float, float, float]  # row by row
-IDENTITY = (1.0, 0.0, 0.0, 1.0)
+Sum = tuple[float, float, float, float]  # of segments: its centre, the size of its terms, and their number
+NO_SEGMENTS = (0.0, 0.0, 0.0, 0.0)
 
 
 @inlined
@@ -68,14 +69,14 @@ def local(frame: Floats, n: Vector, reach: Vector) -> tuple[Vector, float]:
     return (qx, qy), least(error + TINY, INF)
 
 
-@internal
+@inlined
 def span(h: Floats, frame: Floats, n: Vector, reach: Vector) -> Interval:
     """The range of n . x."""
     (qx, qy), error = local(frame, n, reach)
     return add((-polygons.support(h, -qx, -qy), polygons.support(h, qx, qy)), (-error, error))
 
 
-@internal
+@inlined
 def confine(h: Floats, frame: Floats, n: Vector, limits: Interval, reach: Vector) -> int:
     """Keep the part where n . x lies within limits. Returns as `polygons.cut` does."""
     (qx, qy), error = local(frame, n, reach)
@@ -84,20 +85,33 @@ def confine(h: Floats, frame: Floats, n: Vector, limits: Interval, reach: Vector
     return above | below
 
 
-@internal
-def extend(h: Floats, frame: Floats, g: Vector, along: Interval) -> None:
-    """Add the segment g * along."""
+@inlined
+def gather(spread: Floats, total: Sum, frame: Floats, g: Vector, along: Interval) -> Sum:
+    """Add the segment g * along to a sum of segments, which starts as NO_SEGMENTS and a clear `spread`."""
     a, b, c, d = frame[0] * g[0], frame[1] * g[1], frame[2] * g[0], frame[3] * g[1]
-    error = 2 * EPS * (abs(a) + abs(b) + abs(c) + abs(d)) * magnitude(along)
-    polygons.sweep(h, a + b, c + d, along, error)
+    middle, radius = 0.5 * (along[0] + along[1]), 0.5 * (along[1] - along[0])
+    polygons.widen(spread, (a + b) * radius, (c + d) * radius)
+    sizes = total[2] + (abs(a) + abs(b) + abs(c) + abs(d)) * (magnitude(along) + TINY)
+    return total[0] + (a + b) * middle, total[1] + (c + d) * middle, sizes, total[3] + 1
+
+
+@inlined
+def extend(h: Floats, spread: Floats, total: Sum) -> None:
+    """Add the gathered segments to a polygon."""
+    polygons.add_shape(h, spread, total[0], total[1], (8 + total[3]) * EPS * total[2] + TINY)
 
 
 @internal
-def fit_box(h: Floats, frame: Floats, x: Interval, y: Interval) -> None:
+def add_box(h: Floats, frame: Floats, x: Interval, y: Interval, spread: Floats) -> None:
+    clear(spread)
+    total = gather(spread, NO_SEGMENTS, frame, (1.0, 0.0), x)
+    extend(h, spread, gather(spread, total, frame, (0.0, 1.0), y))
+
+
+@inlined
+def clear(h: Floats) -> None:
     for k in range(SIDES):
         h[k] = 0.0
-    extend(h, frame, (1.0, 0.0), x)
-    extend(h, frame, (0.0, 1.0), y)
 
 
 @internal

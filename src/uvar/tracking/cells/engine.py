@@ -28,9 +28,10 @@ from uvar.tracking.cells.state import (
     MAP,
     SLICED,
     Store,
+    align,
+    align_all,
     bury,
     mean_width,
-    polygons_from_boxes,
 )
 from uvar.tracking.loop import run_steps
 from uvar.tracking.program import SENSORS, Builder, evaluate
@@ -40,10 +41,10 @@ MAX_ROUNDS = 6
 
 
 class Tuning(NamedTuple):
-    moving_growth: float = 3.0  # regrid once the cells have grown this many times ...
-    reading_growth: float = 2.0  # ... or this many, when a reading is about to use them
+    moving_growth: float = 5.0  # regrid once the cells have grown this many times ...
+    reading_growth: float = 1.6  # ... or this many, when a reading is about to use them
     shrink: float = 0.5  # apply readings again if they left a state under this share of its width
-    too_bent: float = 0.7  # divide the bent states further above this, and less under a third of it
+    too_bent: float = 0.9  # divide the bent states further above this, and less under a third of it
     max_level: int = 4
 
 
@@ -123,8 +124,7 @@ def _evaluate(state: CellState, routine: int, known: Floats) -> slice:
 @inlined
 def _refresh(store: Store, growth: float) -> bool:
     if store.tally[AFTER_GRID] == len(store.islands):  # just reset, so there are no polygons yet
-        for plane in range(len(store.planes)):
-            polygons_from_boxes(store, plane)
+        align_all(store)
     return not is_due(store, growth) or regrid(store)
 
 
@@ -137,7 +137,7 @@ def _predict(state: CellState, inputs: Floats) -> bool:
     steps.move(store, state.box.program.machine.values, entries)
     for entry in entries:
         if entry[0] == MAP and not entry[6]:
-            polygons_from_boxes(store, entry[1])
+            align(store, entry[1])
     return bury(store)
 
 
@@ -149,10 +149,11 @@ def _apply_rows(state: CellState, block: Block, first: int, last: int) -> float:
         if block.sensors[row] == DROPPED:
             continue
         boxes.narrow(program, block.sensors[row], store.boxes[0], block.known[row], store.tally[COUNT])
-        for plane in range(len(store.planes)):
-            polygons_from_boxes(store, plane)
+        align_all(store)
         entries = program.entries[_evaluate(state, 2 + block.sensors[row], block.known[row])]
         bend = max(bend, steps.cut(store, program.machine.values, entries, block.known[row]))
+        if len(store.planes) > 1:
+            align_all(store)  # passes each cut on to the planes that share a state
         if not bury(store):
             return -1.0
     return bend
@@ -181,8 +182,7 @@ def _update(state: CellState, block: Block, first: int, last: int) -> bool:
             tally[LEVEL] -= tally[LEVEL] > 0 and 0 < bend < tuning.too_bent / 3
             break
     if split_off_infinity(store):
-        for plane in range(len(store.planes)):
-            polygons_from_boxes(store, plane)
+        align_all(store)
         return bury(store) and regrid(store)
     return True
 

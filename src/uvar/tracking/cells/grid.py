@@ -17,11 +17,11 @@ from uvar.tracking.cells.state import (
     LEVEL,
     SLICED,
     Store,
+    align,
     bury,
     copy_cell,
     kill,
     mean_width,
-    polygons_from_boxes,
 )
 
 # Rows of `Store.counters` and `Store.work`, each with a number for every state.
@@ -153,7 +153,7 @@ def regrid(store: Store) -> bool:
     store.tally[COUNT] = total
     for plane in range(len(store.planes)):
         if least(store.widths[0, store.planes[plane, 0]], store.widths[0, store.planes[plane, 1]]) == 0:
-            polygons_from_boxes(store, plane)
+            align(store, plane)
     if not bury(store):
         return False
     store.tally[AFTER_GRID] = store.tally[COUNT]

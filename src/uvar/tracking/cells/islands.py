@@ -6,7 +6,7 @@ import numpy as np
 
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.circular import CIRCLE, TURN, turned
-from uvar.interval.rounding import EMPTY, INF, Interval, hull, least, most
+from uvar.interval.rounding import EMPTY, INF, ZERO, Interval, hull, least, most
 from uvar.solvers import frames, polygons
 from uvar.solvers.polygons import SIDES
 from uvar.tape.machine import get, put
@@ -81,12 +81,12 @@ def _turn_cell(store: Store, cell: int, axis: int, turns: float) -> None:
     value = CIRCLE if math.isnan(turns) else turned(get(store.boxes[0], axis, cell), turns)
     put(store.boxes[0], axis, cell, value)
     for plane in range(len(store.planes)):
-        h = store.polygons[0, cell, plane]
-        g = (1.0 * (store.planes[plane, 0] == axis), 1.0 * (store.planes[plane, 1] == axis))
-        if g[0] + g[1] > 0 and math.isnan(turns):
+        h, (first, second), shift = store.polygons[0, cell, plane], store.planes[plane], turned(ZERO, turns)
+        if (axis == first or axis == second) and math.isnan(turns):
             polygons.forget(h)
-        elif g[0] + g[1] > 0:
-            frames.extend(h, store.frames[plane], g, turned((0.0, 0.0), turns))
+        elif axis == first or axis == second:
+            x, y = (shift, ZERO) if axis == first else (ZERO, shift)
+            frames.add_box(h, store.frames[plane], x, y, store.work[0])
 
 
 @internal

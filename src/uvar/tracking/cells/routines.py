@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from uvar.tape.calculus import Form, derivative, linearise
 from uvar.tape.expr import Expr, lift
-from uvar.tape.graph import Node, Number
+from uvar.tape.graph import Node, Number, Variable
 from uvar.tape.operations import ANYTHING
 from uvar.tape.structure import nonlinear_in
 from uvar.tracking.cells.layout import Layout
@@ -33,6 +33,12 @@ class Routines:
             if op == "variable"
             and (leaf.kind != "known" or any(unknown_range(system, file, leaf.name) for file in system.files))
         ]
+        # The middle of a noise is most often 0, and knowing so removes many terms.
+        self._middles = {
+            self._tape.apply("middle", self._tape.variable(Variable("noise", name))): self._zero.slot
+            for name, noise in system.noises.items()
+            if noise.within[0] == -noise.within[1]
+        }
 
     def add(self) -> None:
         builder, system = self._builder, self._builder.system
@@ -45,7 +51,13 @@ class Routines:
             builder.add(entries, sensor_columns(system, name), after=narrowing)
 
     def _forms(self, *values: Expr) -> list[Form]:
-        return linearise(values, self._variables) if values else []
+        def folded(value: Expr) -> Expr:
+            return value.at(self._tape.substitute(value.slot, self._middles))
+
+        forms = linearise(values, self._variables) if values else []
+        return [
+            Form({slot: folded(k) for slot, k in form.slopes.items()}, folded(form.offset)) for form in forms
+        ]
 
     def _slopes(self, form: Form, slots: Sequence[int]) -> list[Expr]:
         return [form.slopes.get(slot, self._zero) for slot in slots]
@@ -66,8 +78,9 @@ class Routines:
         for plane, (pair, axes) in enumerate(zip(self._planes, self._layout.planes, strict=True)):
             a, b = (forms[axis] for axis in axes)
             matrix = self._slopes(a, pair) + self._slopes(b, pair)
-            entries.append((MAP, plane, *matrix, [self._tape.exact(m.slot) for m in matrix] == [1, 0, 0, 1]))
+            is_identity = [self._tape.exact(m.slot) for m in matrix] == [1, 0, 0, 1]
             shared = [slot for slot in a.slopes if slot in b.slopes and slot not in pair]
+            entries.append((MAP, plane, *matrix, is_identity, len(shared) + 2))
             entries += [
                 (SWEEP, plane, a.slopes[slot], b.slopes[slot], self._zero.at(slot)) for slot in shared
             ]

@@ -11,8 +11,10 @@ from uvar.tape.machine import get, put
 
 # Kinds of entry, beside VALUE. Here x is a plane's two states, and m, n and a are rows of slopes.
 SPAN = 1  # (quantity, plane, m, m, rest): the quantity lies in m . x + rest
-MAP = 2  # (plane, a, a, a, a, is the identity): x becomes a x ...
-SWEEP = 3  # (plane, m, m, along): ... plus m * along
+MAP = (
+    2  # (plane, a, a, a, a, is the identity, sweeps): x becomes a x, plus what each of the next entries adds:
+)
+SWEEP = 3  # (plane, m, m, along): m * along
 BAND = 4  # (plane, m, m, limits): m . x lies within limits
 RING = 5  # (plane, m, m, du, n, n, dv, radius): hypot(m . x + du, n . x + dv) lies within radius
 BEND = 6  # (column, turn, steepest): a measure of how far a reading is from linear
@@ -81,7 +83,7 @@ def bury(store: Store) -> bool:
 
 
 @internal
-def box_from_polygon(boxes: Floats, planes: Ints, plane: int, cell: int, h: Floats, frame: Floats) -> None:
+def _box_from_polygon(boxes: Floats, planes: Ints, plane: int, cell: int, h: Floats, frame: Floats) -> None:
     sizes = reach(boxes, planes, plane, cell)
     for side in range(2):
         span = frames.span(h, frame, (1.0 - side, 0.0 + side), sizes)
@@ -91,9 +93,21 @@ def box_from_polygon(boxes: Floats, planes: Ints, plane: int, cell: int, h: Floa
         put(boxes, planes[plane, side], cell, value)
 
 
+@inlined
+def settle(boxes: Floats, planes: Ints, plane: int, cell: int, h: Floats, frame: Floats, result: int) -> None:
+    """Follow up the result of cutting a polygon."""
+    if result < 0:
+        kill(boxes, cell)
+    elif result > 0:
+        _box_from_polygon(boxes, planes, plane, cell, h, frame)
+
+
 @internal
-def polygons_from_boxes(store: Store, plane: int) -> None:
-    """Cut each cell's polygon down to its box. An unbounded one starts afresh."""
+def align(store: Store, plane: int) -> None:
+    """Cut each cell's polygon down to its box, and its box down to what is left.
+
+    An unbounded polygon starts afresh.
+    """
     boxes, polygons, frame = store.boxes[0], store.polygons[0], store.frames[plane]
     in_use = False
     for cell in range(store.tally[COUNT]):
@@ -107,12 +121,19 @@ def polygons_from_boxes(store: Store, plane: int) -> None:
             frames.set_frame(frame, frames.upright(x, y))
             in_use = True
         if not size(h) < INF:
-            frames.fit_box(h, frame, x, y)
-        elif (
-            frames.confine(h, frame, (1.0, 0.0), x, sizes) < 0
-            or frames.confine(h, frame, (0.0, 1.0), y, sizes) < 0
-        ):
-            kill(boxes, cell)
+            frames.clear(h)
+            frames.add_box(h, frame, x, y, store.work[0])
+            continue
+        result = 0
+        for side in range(2):
+            result |= frames.confine(h, frame, (1.0 - side, 0.0 + side), y if side else x, sizes)
+        settle(boxes, store.planes, plane, cell, h, frame, result)
+
+
+@internal
+def align_all(store: Store) -> None:
+    for plane in range(len(store.planes)):
+        align(store, plane)
 
 
 @inlined

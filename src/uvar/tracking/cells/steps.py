@@ -6,8 +6,8 @@ from uvar.compiled import Flags, Floats, Ints, inlined, internal
 from uvar.interval.arithmetic import add
 from uvar.interval.circular import arc, meet_angle
 from uvar.interval.rounding import INF, centre, is_empty, least, meet, most
-from uvar.solvers import frames, polygons
-from uvar.solvers.frames import IDENTITY, Matrix
+from uvar.solvers import frames, polygons, rings
+from uvar.solvers.frames import Matrix
 from uvar.solvers.polygons import QUARTER, SIDES
 from uvar.tape.machine import get, put
 from uvar.tracking.boxes import width, write
@@ -19,12 +19,11 @@ from uvar.tracking.cells.state import (
     MAP,
     RING,
     SPAN,
-    SWEEP,
     Store,
-    box_from_polygon,
     is_dead,
     kill,
     reach,
+    settle,
 )
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.tracking.program import VALUE
@@ -78,28 +77,33 @@ def _next_frame(store: Store, values: Floats, entry: Ints) -> Matrix:
 
 
 @internal
+def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None:
+    plane, count, spare, spread = entry[1], store.tally[COUNT], store.frames[-1], store.work[0]
+    frame, m = store.frames[plane], _next_frame(store, values, entry)
+    if not entry[6] or m != frames.matrix(frame, 0):
+        frames.set_frame(spare, m)
+        for cell in range(count):
+            a, sizes = _matrix(values, entry, cell), reach(store.boxes[0], store.planes, plane, cell)
+            frames.carry(store.polygons[0, cell, plane], frame, spare, a, sizes, store.work)
+        frames.set_frame(frame, m)
+    frames.clear(spread)
+    for cell in range(count):
+        total = frames.NO_SEGMENTS
+        for sweep in sweeps:
+            total = frames.gather(
+                spread, total, frame, _slopes(values, sweep, 2, cell), get(values, sweep[4], cell)
+            )
+        frames.extend(store.polygons[0, cell, plane], spread, total)
+
+
+@internal
 def move(store: Store, values: Floats, entries: Ints) -> None:
     """Apply the motion's entries."""
-    boxes, moved, count, spare = store.boxes[0], store.boxes[1], store.tally[COUNT], store.frames[-1]
+    boxes, moved, count = store.boxes[0], store.boxes[1], store.tally[COUNT]
     bound_quantities(store, values, entries, moved, 0)
-    for entry in entries:
-        plane = entry[1]
+    for k, entry in enumerate(entries):
         if entry[0] == MAP:
-            frame, m = store.frames[plane], _next_frame(store, values, entry)
-            if entry[6] and m == frames.matrix(frame, 0):
-                continue
-            frames.set_frame(spare, m)
-            for cell in range(count):
-                a, sizes = (
-                    IDENTITY if entry[6] else _matrix(values, entry, cell),
-                    reach(boxes, store.planes, plane, cell),
-                )
-                frames.carry(store.polygons[0, cell, plane], frame, spare, a, sizes, store.work)
-            frames.set_frame(frame, m)
-        elif entry[0] == SWEEP:
-            for cell in range(count):
-                g, along = _slopes(values, entry, 2, cell), get(values, entry[4], cell)
-                frames.extend(store.polygons[0, cell, plane], store.frames[plane], g, along)
+            _move_plane(store, values, entry, entries[k + 1 : k + 1 + entry[7]])
     for entry in entries:
         if entry[0] == VALUE:
             for cell in range(count):
@@ -133,13 +137,10 @@ def cut(store: Store, values: Floats, entries: Ints, known: Floats) -> float:
                 v, error_v = frames.local(frame, _slopes(values, entry, 5, cell), sizes)
                 du = add(get(values, entry[4], cell), (-error_u, error_u))
                 dv = add(get(values, entry[7], cell), (-error_v, error_v))
-                result = polygons.cut_ring(h, u, du, v, dv, limits, store.work)
+                result = rings.cut_ring(h, u, du, v, dv, limits, store.work)
             else:
                 result = frames.confine(h, frame, _slopes(values, entry, 2, cell), limits, sizes)
-            if result < 0:
-                kill(boxes, cell)
-            elif result > 0:
-                box_from_polygon(boxes, store.planes, plane, cell, h, frame)
+            settle(boxes, store.planes, plane, cell, h, frame, result)
     return bend
 
 
