@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uvar.compiled import Floats, inlined, kernel
+from uvar.compiled import Floats, Ints, inlined, kernel
 from uvar.sets.cells import Cells
 from uvar.solvers.frames import FRAME_SIZE
 from uvar.solvers.polygons import SCRATCH_ROWS, SIDES
@@ -22,11 +22,17 @@ from uvar.tracking.cells.routines import Routines
 from uvar.tracking.cells.state import (
     AFTER_GRID,
     ANGLE,
+    BEFORE,
     BENT,
+    BENT_RUN,
+    BUDGET,
     COUNT,
+    GRIDDED,
+    GROWTH,
     LEVEL,
     MAP,
     SLICED,
+    STEPS,
     Store,
     align,
     align_all,
@@ -45,6 +51,7 @@ class Tuning(NamedTuple):
     reading_growth: float = 1.6  # ... or this many, when a reading is about to use them
     shrink: float = 0.5  # apply readings again if they left a state under this share of its width
     too_bent: float = 0.9  # divide the bent states further above this, and less under a third of it
+    patience: int = 4  # updates in a row that must be too bent first
     max_level: int = 4
 
 
@@ -72,16 +79,21 @@ class CellEngine:
             polygons=np.zeros((2, room, planes, SIDES)),
             frames=np.zeros((planes + 1, FRAME_SIZE)),
             islands=np.zeros(room, dtype=np.int64),
-            tally=np.array([0, 0, 0, layout.cells], dtype=np.int64),
-            widths=np.zeros((2, states)),
+            tally=np.zeros(STEPS + 1, dtype=np.int64),
+            widths=np.zeros((BEFORE + 1, states)),
             planes=np.array(layout.planes, dtype=np.int64).reshape(-1, 2),
             roles=np.array(roles, dtype=np.int64),
             work=np.zeros((SCRATCH_ROWS, max(SIDES, states))),
             counters=np.zeros((COUNTER_ROWS + 1, max(MAX_ISLANDS, states)), dtype=np.int64),
         )
+        store.tally[BUDGET] = layout.cells
         # With nothing to slice, the bent states may have every cell, and can afford to take them early.
         levels = layout.cells.bit_length() - 1
-        tuning = Tuning(max_level=levels - 2) if layout.sliced else Tuning(too_bent=0.2, max_level=levels)
+        tuning = (
+            Tuning(max_level=levels - 2)
+            if layout.sliced
+            else Tuning(too_bent=0.2, patience=1, max_level=levels)
+        )
         outputs = np.zeros((len(builder.outputs), 2, room))
         self.state = CellState(self._box.state, store, outputs, SENSORS + len(builder.sensors), tuning)
 
@@ -90,8 +102,8 @@ class CellEngine:
         store = self.state.store
         store.boxes[0, :, :, 0], store.polygons[0, 0] = box, np.inf
         store.frames[:] = [1, 0, 0, 1, 1, 0, 0, 1, 0, 0]
-        store.islands[0], store.widths[0] = 0, np.inf
-        store.tally[[COUNT, LEVEL, AFTER_GRID]] = 1, 0, len(store.islands)  # so that a regrid is due
+        store.islands[0], store.widths[GRIDDED], store.widths[GROWTH] = 0, np.inf, 0
+        store.tally[[COUNT, LEVEL, BENT_RUN, AFTER_GRID, STEPS]] = 1, 0, self.state.tuning.patience, 0, 0
 
     def run(self, block: Block, out: Floats) -> int:
         return _run(self.state, block, out)
@@ -123,8 +135,9 @@ def _evaluate(state: CellState, routine: int, known: Floats) -> slice:
 
 @inlined
 def _refresh(store: Store, growth: float) -> bool:
-    if store.tally[AFTER_GRID] == len(store.islands):  # just reset, so there are no polygons yet
+    if store.tally[AFTER_GRID] == 0:  # there may be no polygons yet
         align_all(store)
+        return bury(store) and regrid(store)
     return not is_due(store, growth) or regrid(store)
 
 
@@ -138,6 +151,7 @@ def _predict(state: CellState, inputs: Floats) -> bool:
     for entry in entries:
         if entry[0] == MAP and not entry[6]:
             align(store, entry[1])
+    store.tally[STEPS] += 1
     return bury(store)
 
 
@@ -168,22 +182,32 @@ def _update(state: CellState, block: Block, first: int, last: int) -> bool:
         if not _refresh(store, tuning.reading_growth):
             return False
         for axis in range(len(store.roles)):
-            store.widths[1, axis] = mean_width(store.boxes[0], axis, tally[COUNT])
+            store.widths[BEFORE, axis] = mean_width(store.boxes[0], axis, tally[COUNT])
         bend = _apply_rows(state, block, first, last)
         if bend < 0:
             return False
         again = tally[COUNT] < 0.25 * tally[AFTER_GRID]
         for axis in range(len(store.roles)):
-            now, before = mean_width(store.boxes[0], axis, tally[COUNT]), store.widths[1, axis]
+            now, before = mean_width(store.boxes[0], axis, tally[COUNT]), store.widths[BEFORE, axis]
             again |= not store.roles[axis] & SLICED and (now < tuning.shrink * before or before == 0 < now)
-        if not again and bend > tuning.too_bent and tally[LEVEL] < tuning.max_level:
-            tally[LEVEL], tally[AFTER_GRID], again = min(tally[LEVEL] + 2, tuning.max_level), 1 << 30, True
-        if not again:
-            tally[LEVEL] -= tally[LEVEL] > 0 and 0 < bend < tuning.too_bent / 3
+        if not again and not _adapt_level(tally, tuning, bend):
             break
     if split_off_infinity(store):
-        align_all(store)
-        return bury(store) and regrid(store)
+        tally[AFTER_GRID] = 0
+        return _refresh(store, 0.0)
+    return True
+
+
+@inlined
+def _adapt_level(tally: Ints, tuning: Tuning, bend: float) -> bool:
+    """Divide the bent states more or less finely. True if the readings deserve another try."""
+    if bend > 0:
+        tally[BENT_RUN] = tally[BENT_RUN] + 1 if bend > tuning.too_bent else 0
+    if 0 < bend < tuning.too_bent / 3 and tally[LEVEL] > 0:
+        tally[LEVEL] -= 1
+    if bend <= tuning.too_bent or tally[BENT_RUN] < tuning.patience or tally[LEVEL] == tuning.max_level:
+        return False
+    tally[LEVEL], tally[AFTER_GRID] = min(tally[LEVEL] + 2, tuning.max_level), 0
     return True
 
 

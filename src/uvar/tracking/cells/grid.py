@@ -14,8 +14,11 @@ from uvar.tracking.cells.state import (
     BENT,
     BUDGET,
     COUNT,
+    GRIDDED,
+    GROWTH,
     LEVEL,
     SLICED,
+    STEPS,
     Store,
     align,
     bury,
@@ -28,46 +31,43 @@ from uvar.tracking.cells.state import (
 _DIVISIONS, _FIRST, _LAST, _AT = 0, 1, 2, 3
 _START, _STEP = 2, 3
 COUNTER_ROWS = 4
+# Slices much finer than a step's growth only smear into one another.
+_SLICES_A_STEP, _FEW = 4, 12.0
 
 
 @internal
 def is_due(store: Store, growth: float) -> bool:
-    count = store.tally[COUNT]
-    due = count < 0.6 * store.tally[AFTER_GRID]
+    count, gridded = store.tally[COUNT], store.widths[GRIDDED]
+    due = not count >= 0.6 * store.tally[AFTER_GRID] > 0
     for axis in range(len(store.roles)):
-        due |= (
-            store.widths[0, axis] < INF
-            and mean_width(store.boxes[0], axis, count) > growth * store.widths[0, axis]
-        )
+        due |= gridded[axis] < INF and mean_width(store.boxes[0], axis, count) > growth * gridded[axis]
     return bool(due)
 
 
-@inlined
+@internal
 def _share_out(store: Store, role: int, squares: int, allowed: int) -> int:
     """Add divisions to the states with a role, in turn, while there are at most `allowed` squares."""
-    divisions, grew = store.counters[_DIVISIONS], True
+    divisions, lengths, grew = store.counters[_DIVISIONS], store.work[_STEP], True
     while grew:
         grew = False
         for axis in range(len(store.roles)):
             more = squares // divisions[axis] * (divisions[axis] + 1)
-            if store.roles[axis] & role and 0 < store.work[_STEP, axis] < INF and more <= allowed:
+            useful = divisions[axis] < most(_SLICES_A_STEP * lengths[axis] / store.widths[GROWTH, axis], _FEW)
+            if store.roles[axis] & role and 0 < lengths[axis] < INF and more <= allowed and useful:
                 squares, grew = more, True
                 divisions[axis] += 1
     return squares
 
 
-@internal
+@inlined
 def _lay_grid(store: Store, island: int, budget: int) -> int:
+    """Choose each state's divisions, and return the number of squares."""
     for axis in range(len(store.roles)):
         lo, hi = extent(store, axis, island)
-        store.counters[_DIVISIONS, axis] = 1
-        store.work[_START, axis], store.work[_STEP, axis] = (
-            lo,
-            hi - lo if hi - lo > 1e-12 * most(-lo, hi) else 0.0,
-        )
-    squares = _share_out(
-        store, SLICED, _share_out(store, BENT, 1, min(1 << store.tally[LEVEL], budget)), budget
-    )
+        store.counters[_DIVISIONS, axis], store.work[_START, axis] = 1, lo
+        store.work[_STEP, axis] = hi - lo if hi - lo > 1e-12 * most(-lo, hi) else 0.0
+    squares = _share_out(store, BENT, 1, min(1 << store.tally[LEVEL], budget))
+    squares = _share_out(store, SLICED, squares, budget)
     for axis in range(len(store.roles)):
         store.work[_STEP, axis] /= store.counters[_DIVISIONS, axis]
     return squares
@@ -123,7 +123,10 @@ def regrid(store: Store) -> bool:
     """False if it finds that nothing is left."""
     roles, new = store.roles, store.boxes[1]
     for axis in range(len(roles)):
-        store.widths[0, axis] = 0.0 if roles[axis] & SLICED else INF
+        if store.tally[STEPS]:
+            grown = mean_width(store.boxes[0], axis, store.tally[COUNT]) - store.widths[GRIDDED, axis]
+            store.widths[GROWTH, axis] = most(grown / store.tally[STEPS], 0.0)
+        store.widths[GRIDDED, axis] = 0.0 if roles[axis] & SLICED else INF
         if roles[axis] & ANGLE:
             gather_angle(store, axis)
     found, total = label_islands(store), 0
@@ -140,7 +143,9 @@ def regrid(store: Store) -> bool:
             if store.islands[cell] == island:
                 _pour(store, cell, total)
         for axis in range(len(roles)):
-            store.widths[0, axis] = 0.0 if store.counters[_DIVISIONS, axis] > 1 else store.widths[0, axis]
+            store.widths[GRIDDED, axis] = (
+                0.0 if store.counters[_DIVISIONS, axis] > 1 else store.widths[GRIDDED, axis]
+            )
         total = ends[island] = total + squares
 
     island = 0
@@ -152,11 +157,16 @@ def regrid(store: Store) -> bool:
             kill(store.boxes[0], square)
     store.tally[COUNT] = total
     for plane in range(len(store.planes)):
-        if least(store.widths[0, store.planes[plane, 0]], store.widths[0, store.planes[plane, 1]]) == 0:
+        if (
+            least(
+                store.widths[GRIDDED, store.planes[plane, 0]], store.widths[GRIDDED, store.planes[plane, 1]]
+            )
+            == 0
+        ):
             align(store, plane)
     if not bury(store):
         return False
-    store.tally[AFTER_GRID] = store.tally[COUNT]
+    store.tally[AFTER_GRID], store.tally[STEPS] = store.tally[COUNT], 0
     for axis in range(len(roles)):
-        store.widths[0, axis] += mean_width(store.boxes[0], axis, store.tally[COUNT])
+        store.widths[GRIDDED, axis] += mean_width(store.boxes[0], axis, store.tally[COUNT])
     return True

@@ -21,9 +21,15 @@ BEND = 6  # (column, turn, steepest): a measure of how far a reading is from lin
 
 # Places in `Store.tally`.
 COUNT = 0
-LEVEL = 1  # the bent states share 2 ** level divisions
-AFTER_GRID = 2  # the count after the last regrid
-BUDGET = 3
+BUDGET = 1
+LEVEL = 2  # the bent states share 2 ** level divisions
+BENT_RUN = 3  # updates in a row whose readings were too bent
+AFTER_GRID = 4  # the count after the last regrid, or 0 to ask for one
+STEPS = 5  # since the last regrid
+# Rows of `Store.widths`, each with a number for every state.
+GRIDDED = 0  # the cells' mean width after the last regrid; infinite for a state that is not divided
+GROWTH = 1  # of that width, in a step
+BEFORE = 2  # their mean width before the readings
 # Bits of a state's role.
 SLICED, BENT, ANGLE = 1, 2, 4
 
@@ -36,7 +42,7 @@ class Store(NamedTuple):
     frames: Floats  # [plane, FRAME_SIZE], with one spare
     islands: Ints  # of each cell
     tally: Ints
-    widths: Floats  # each state's mean width over the cells, after the last regrid; then a spare row
+    widths: Floats
     planes: Ints
     roles: Ints
     work: Floats
