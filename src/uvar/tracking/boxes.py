@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uvar.compiled import Floats, inlined, internal, kernel
-from uvar.interval.arithmetic import add
-from uvar.interval.circular import ANY_ANGLE, TURN, arc
-from uvar.interval.rounding import ENTIRE, Interval, centre, is_empty, magnitude, meet
+from uvar.compiled import Flags, Floats, inlined, internal, kernel
+from uvar.interval.circular import TURN, arc
+from uvar.interval.rounding import ENTIRE, Interval, centre, is_empty, magnitude
 from uvar.sets.cells import Cells
+from uvar.solvers.gaps import BINS, cover
 from uvar.tape.machine import backward, get, put
 from uvar.tracking.loop import ESTIMATE, HI, LO, run_steps
 from uvar.tracking.program import MOTION, OUTPUTS, SENSORS, Builder, Program, evaluate
@@ -17,18 +17,26 @@ from uvar.tracking.timeline import DROPPED, Block
 
 MAX_PASSES = 12
 WORTH_REPEATING = 0.9  # a pass that leaves some state under this share of its width earns another
-# The box is column 0. Column 1 is the same box with its angles cut open at the far side of the circle.
-_BOX, _TURNED, _BEFORE = 0, 1, 2
+# Readings cut little from a box with a wide angle, so they are applied to slices of it.
+WIDE_ANGLE, SLICES = 1.6, 8
+_BOX = 0  # the box's own column; the slices borrow it and the next ones
 
 
 class BoxState(NamedTuple):
     program: Program
     boxes: Floats
+    sensed: Flags  # the angles that a sensor depends on
+    work: Floats
 
 
 class BoxEngine:
-    def __init__(self, builder: Builder, columns: int = 2) -> None:
-        self.state = BoxState(builder.finish(columns), np.zeros((len(builder.states), 2, 3)))
+    def __init__(self, builder: Builder, columns: int = SLICES) -> None:
+        program, states = builder.finish(columns), len(builder.states)
+        read = builder.tape.ancestors(root.slot for roots in builder.constraints for root in roots)
+        sensed = np.isin([state.slot for state in builder.states], read) & program.angles[:states]
+        self.state = BoxState(
+            program, np.zeros((states, 2, SLICES)), sensed, np.zeros((3, max(BINS, states)))
+        )
 
     def reset(self, box: Floats) -> None:
         self.state.boxes[:, :, _BOX] = box
@@ -53,7 +61,7 @@ def width(a: Interval) -> float:
 
 @internal
 def predict(state: BoxState, inputs: Floats) -> bool:
-    program, boxes = state
+    program, boxes = state.program, state.boxes
     for entry in evaluate(program, MOTION, boxes, inputs, 1):
         axis, value = program.entries[entry, 1], get(program.machine.values, program.entries[entry, 2], 0)
         if is_empty(value):
@@ -74,35 +82,47 @@ def narrow(program: Program, sensor: int, boxes: Floats, known: Floats, count: i
 
 @internal
 def update(state: BoxState, block: Block, first: int, last: int) -> bool:
-    program, boxes = state
-    for _ in range(MAX_PASSES):
-        count = 1
+    boxes, sliced = state.boxes, False
+    for angle in range(len(boxes)):
+        lo, hi = get(boxes, angle, _BOX)
+        if not (state.sensed[angle] and hi - lo > WIDE_ANGLE):
+            continue
+        for k in range(SLICES - 1, -1, -1):
+            for axis in range(len(boxes)):
+                put(boxes, axis, k, get(boxes, axis, _BOX))
+            edge = lo + (hi - lo) * k / SLICES
+            put(boxes, angle, k, (edge, hi if k == SLICES - 1 else boxes[angle, 0, k + 1]))
+        count, sliced = _contract(state, block, first, last, SLICES), True
+        if count == 0:
+            return False
         for axis in range(len(boxes)):
-            value = get(boxes, axis, _BOX)
-            put(boxes, axis, _BEFORE, value)
-            if program.angles[axis] and width(value) > math.pi:
-                # A reading may keep both ends of so wide an angle, and their hull is no narrower.
-                value, count = add(ANY_ANGLE, (centre(value) + math.pi, centre(value) + math.pi)), 2
-            put(boxes, axis, _TURNED, value)
-        for row in range(first, last):
-            if block.sensors[row] != DROPPED:
-                narrow(program, block.sensors[row], boxes, block.known[row], count)
-                if math.isnan(boxes[0, 0, _BOX]) or math.isnan(boxes[0, 0, count - 1]):
-                    return False
-        repeat = False
+            put(boxes, axis, _BOX, cover(boxes, axis, count, axis == angle, state.work))
+    return sliced or _contract(state, block, first, last, 1) > 0
+
+
+@internal
+def _contract(state: BoxState, block: Block, first: int, last: int, count: int) -> int:
+    """Apply rows to some boxes for as long as that pays. Returns how many boxes are left."""
+    boxes, before = state.boxes, state.work[2]
+    for attempt in range(MAX_PASSES):
+        repeat = attempt == 0
         for axis in range(len(boxes)):
-            value, other = get(boxes, axis, _BOX), get(boxes, axis, count - 1)
-            if not program.angles[axis]:
-                value = meet(value, other)
-            elif width(other) < width(value):
-                value = other
-            if is_empty(value):
-                return False
-            put(boxes, axis, _BOX, value)
-            repeat |= width(value) < WORTH_REPEATING * width(get(boxes, axis, _BEFORE))
+            now = width(cover(boxes, axis, count, False, state.work))
+            repeat |= now < WORTH_REPEATING * before[axis]
+            before[axis] = now
         if not repeat:
             break
-    return True
+        for row in range(first, last):
+            if block.sensors[row] != DROPPED:
+                narrow(state.program, block.sensors[row], boxes, block.known[row], count)
+        for k in range(count - 1, -1, -1):
+            if math.isnan(boxes[0, 0, k]):
+                count -= 1
+                for axis in range(len(boxes)):
+                    put(boxes, axis, k, get(boxes, axis, count))
+        if count == 0:
+            break
+    return count
 
 
 @inlined
@@ -112,7 +132,7 @@ def write(out: Floats, quantity: int, value: Interval) -> None:
 
 @internal
 def report(state: BoxState, out: Floats) -> bool:
-    program, boxes = state
+    program, boxes = state.program, state.boxes
     for axis in range(len(boxes)):
         write(out, axis, arc(get(boxes, axis, _BOX)) if program.angles[axis] else get(boxes, axis, _BOX))
     if len(out) > len(boxes):

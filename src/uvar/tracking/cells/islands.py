@@ -6,14 +6,13 @@ import numpy as np
 
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.circular import CIRCLE, TURN, turned
-from uvar.interval.rounding import EMPTY, INF, ZERO, Interval, hull, least, most
+from uvar.interval.rounding import INF, ZERO, Interval, least, most
 from uvar.solvers import frames, polygons
-from uvar.solvers.polygons import SIDES
+from uvar.solvers.gaps import BINS, add_to_bin, clear_bins, seam, widest_gap
 from uvar.tape.machine import get, put
 from uvar.tracking.cells.state import COUNT, Store, copy_cell
 
 MAX_ISLANDS = 32
-_BINS = SIDES  # gaps under this share of an island's length go unnoticed
 # An unbounded state is split at this distance, so that polygons can work on the part within it.
 _FAR = 2.0**30
 
@@ -25,54 +24,6 @@ def extent(store: Store, axis: int, island: int) -> Interval:
         if island < 0 or store.islands[cell] == island:
             lo, hi = least(boxes[axis, 0, cell], lo), most(boxes[axis, 1, cell], hi)
     return lo, hi
-
-
-@inlined
-def _widest_gap(work: Floats, covered_to: float) -> Interval:
-    """`work` has, for each bin, the least start and the greatest end of the intervals that start in it."""
-    gap = (0.0, 0.0)
-    for k in range(_BINS):
-        if gap[1] - gap[0] < work[0, k] - covered_to < INF:
-            gap = (covered_to, work[0, k])
-        covered_to = most(work[1, k], covered_to)
-    return gap
-
-
-@inlined
-def _clear_bins(work: Floats) -> None:
-    for k in range(_BINS):
-        work[0, k], work[1, k] = INF, -INF
-
-
-@inlined
-def _bin(work: Floats, share: float, lo: float, hi: float) -> None:
-    k = int(least(most(share * _BINS, 0.0), _BINS - 1.0))
-    work[0, k], work[1, k] = least(lo, work[0, k]), most(hi, work[1, k])
-
-
-@internal
-def seam(values: Floats, row: int, count: int, work: Floats) -> float:
-    """An angle in the widest gap between some arcs, or NaN if they cover the circle."""
-    _clear_bins(work)
-    farthest = -INF
-    for cell in range(count):
-        shift = TURN[0] * np.floor(values[row, 0, cell] * (1 / TURN[0]))
-        lo, hi = values[row, 0, cell] - shift, values[row, 1, cell] - shift
-        _bin(work, lo * (1 / TURN[0]), lo, hi)
-        farthest = most(hi, farthest)
-    lo, hi = _widest_gap(work, farthest - TURN[0])
-    return 0.5 * (lo + hi) - TURN[0] if hi - lo > 1e-6 else math.nan
-
-
-@internal
-def covering_arc(values: Floats, row: int, count: int, work: Floats) -> Interval:
-    start, result = seam(values, row, count, work), EMPTY
-    if math.isnan(start):
-        return CIRCLE
-    for cell in range(count):
-        value = get(values, row, cell)
-        result = hull(result, turned(value, -np.floor((value[0] - start) * (1 / TURN[0]))))
-    return result
 
 
 @internal
@@ -161,14 +112,14 @@ def label_islands(store: Store) -> int:
     island = axis = 0
     while island < found < min(count, MAX_ISLANDS // 2):
         lo, hi = extent(store, axis, island)
-        _clear_bins(work)
+        clear_bins(work)
         for cell in range(count):
             if islands[cell] == island:
-                _bin(
+                add_to_bin(
                     work, (boxes[axis, 0, cell] - lo) / (hi - lo), boxes[axis, 0, cell], boxes[axis, 1, cell]
                 )
-        gap = _widest_gap(work, lo)
-        if gap[1] - gap[0] > (hi - lo) / _BINS:
+        gap = widest_gap(work, lo)
+        if gap[1] - gap[0] > (hi - lo) / BINS:
             for cell in range(count):
                 if islands[cell] == island and boxes[axis, 0, cell] >= gap[1]:
                     islands[cell] = found

@@ -8,10 +8,11 @@ from uvar.interval.circular import arc, meet_angle
 from uvar.interval.rounding import INF, centre, is_empty, least, meet, most
 from uvar.solvers import frames, polygons, rings
 from uvar.solvers.frames import Matrix
+from uvar.solvers.gaps import cover
 from uvar.solvers.polygons import QUARTER, SIDES
 from uvar.tape.machine import get, put
 from uvar.tracking.boxes import width, write
-from uvar.tracking.cells.islands import covering_arc, extent
+from uvar.tracking.cells.islands import extent
 from uvar.tracking.cells.state import (
     BAND,
     BEND,
@@ -149,16 +150,8 @@ def tighten(
     out: Floats, quantity: int, is_angle: bool, values: Floats, row: int, count: int, work: Floats
 ) -> bool:
     """Narrow a reported quantity to its hull over the cells. False if nothing is left of it."""
-    lo, hi = INF, -INF
-    for cell in range(count):
-        lo, hi = least(values[row, 0, cell], lo), most(values[row, 1, cell], hi)
-    old, new = (out[quantity, LO], out[quantity, HI]), (lo, hi)
-    if is_empty(new):
-        return False
-    if is_angle:
-        new = meet_angle(covering_arc(values, row, count, work) if hi - lo > math.pi else new, old)
-    else:
-        new = meet(new, old)
+    old, new = (out[quantity, LO], out[quantity, HI]), cover(values, row, count, is_angle, work)
+    new = meet_angle(new, old) if is_angle else meet(new, old)
     if is_empty(new):
         return False
     new = arc(new) if is_angle else new
