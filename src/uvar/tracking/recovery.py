@@ -71,6 +71,10 @@ class Unread:
         if self._waiting > _MAX_BACKLOG:
             self.box()
 
+    def give_up(self) -> None:
+        """Doubt the start and the inputs so far as well."""
+        self._box, self._backlog, self._waiting = self._free, [], 0
+
     def box(self) -> Floats:
         self._engine = engine = self._engine or self._make()
         for block in self._backlog:
@@ -84,9 +88,8 @@ class Unread:
 class Recovery:
     """Runs an engine, remembering enough of the recent past to replay it."""
 
-    def __init__(self, engine: Engine, unread: Unread, start: Floats, free: Floats, quantities: int) -> None:
-        self._engine, self._unread, self._start, self._free = engine, unread, start, free
-        self._quantities = quantities
+    def __init__(self, engine: Engine, unread: Unread, start: Floats, quantities: int) -> None:
+        self._engine, self._unread, self._start, self._quantities = engine, unread, start, quantities
         self._past: deque[Stretch] = deque()
         self._past_steps = self._past_readings = 0
         self._has_history = False  # do readings before `_past` count?
@@ -157,11 +160,12 @@ class Recovery:
         start: list[Any] | Floats = window.memory
         block, groups = window.block, []
         while True:
-            rows = self._shrink(start, block)
-            sensors, lines = block.sensors[rows], block.lines[rows]
-            needs_history = (
-                self._has_history and self._replay(self._unread.box(), _only(block, rows)) is not None
+            # Prefer a proof that trusts no reading from before the window.
+            needs_history = self._has_history and self._replay(self._unread.box(), block) is not None
+            rows = self._shrink(
+                self._unread.box() if self._has_history and not needs_history else start, block
             )
+            sensors, lines = block.sensors[rows], block.lines[rows]
             history: History = "kept" if needs_history else "unneeded"
             block.sensors[rows] = DROPPED
             self._streak += 1
@@ -205,10 +209,10 @@ class Recovery:
         return bool(np.all(dropped[:states, HI] - dropped[:states, LO] <= allowed))
 
     def _restart(self, block: Block, give_up: bool) -> tuple[Floats, Block]:
-        """Believe no reading before the last step. To give up is to doubt the start and the inputs too."""
+        """Believe no reading before the last step."""
         self._unread.add(block)
         self._has_history = False
         last = block.part(block.steps - 1, block.steps)
-        return self._free if give_up else self._unread.box(), last._replace(
-            inputs=np.full_like(last.inputs, np.nan)
-        )
+        if give_up:
+            self._unread.give_up()
+        return self._unread.box(), last._replace(inputs=np.full_like(last.inputs, np.nan))

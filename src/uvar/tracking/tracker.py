@@ -73,7 +73,7 @@ class Tracker:
             np.array([_first_bounds(s, doubt) for s in system.states.values()]) for doubt in (False, True)
         )
         unread = Unread(lambda: BoxEngine(Builder(system, curves)), start, free, len(self.names))
-        self._recovery = Recovery(self.engine, unread, start, free, len(self.names))
+        self._recovery = Recovery(self.engine, unread, start, len(self.names))
         # Then the model is consistent with no readings, so a single contradicting row is minimal.
         self._always_moves = not any(system.tape.partial[slot] for slot in system.motion.slots) and all(
             state.always == UNBOUNDED for state in system.states.values()

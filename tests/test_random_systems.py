@@ -1,0 +1,26 @@
+"""The promise itself: with noise at and inside its bounds, no set ever loses the truth."""
+
+import numpy as np
+import pytest
+from random_systems import first_escape, random_case
+
+import uvar as uv
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_truth_is_inside_every_set(seed):
+    case = random_case(seed)
+    box, sets = (uv.track(case.system, case.log, engine, keep=True) for engine in ("box", "sets"))
+    for run in (box, sets):
+        assert first_escape(case, run) is None, case.text
+        assert not run.conflicts, case.text
+        assert np.all((run.lo <= run.estimate) & (run.estimate <= run.hi))
+        assert np.all((-np.pi <= run.lo[:, run.angles]) & (run.lo[:, run.angles] < np.pi))
+    assert np.all(sets.hi - sets.lo <= box.hi - box.lo)
+
+
+def test_the_check_notices_a_lost_truth():
+    case = random_case(1)
+    run = uv.track(case.system, case.log, keep=True)
+    run.hi[3, 0] = np.nextafter(float(case.truth[3][0]), -np.inf)
+    assert first_escape(case, run) == (3, "x0")
