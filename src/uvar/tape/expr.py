@@ -97,25 +97,25 @@ def interp(x: Expr, xs: Any, ys: Any) -> Expr:
 
 
 def _truth(x: Expr) -> Expr:
-    """`x` as 0 or 1."""
+    """`x` as 0 or 1. As in NumPy, an undefined value is true."""
     nodes, stack, seen = x.tape.nodes, [x.slot], set()
     while stack:
         if (slot := stack.pop()) not in seen and nodes[slot].op == "where":
             stack.extend(nodes[slot].args[1:])
         elif slot not in seen and nodes[slot].op != "less" and x.tape.exact(slot) not in (0, 1):
-            return _less(lift(x.tape, 0), abs(x))
+            return ~_at_most(abs(x), lift(x.tape, 0)) if x.tape.partial[x.slot] else _positive(abs(x))
         seen.add(slot)
     return x
 
 
 def _and_defined(test: Expr, *operands: Expr) -> Expr:
-    """As in NumPy, a comparison with an undefined value is false, not undefined."""
+    """As in NumPy, a comparison with an undefined value is false, not undefined. Poles count too."""
     tape, one = test.tape, lift(test.tape, 1)
     defined: dict[int, Expr] = {}
     for slot in tape.ancestors(x.slot for x in operands if tape.partial[x.slot]):
         op, args, _ = tape.nodes[slot]
         result = one
-        if op == "where" and tape.partial[slot]:
+        if op == "where" and tape.partial[slot]:  # its test is always defined
             result = test.at(args[0]).apply("where", defined[args[1]], defined[args[2]])
         elif tape.partial[slot]:
             result = _in_domain(op, [test.at(arg) for arg in args])
@@ -137,11 +137,25 @@ def _in_domain(op: str, args: list[Expr]) -> Expr:
         return lift(tape, 1).apply("less", abs(a)).apply("where", 0, 1)
     if op == "sqrt":
         return a.apply("less", 0).apply("where", 0, 1)
-    exponent = tape.exact(args[1].slot) if op == "power" else None
-    if op == "log" or (op == "power" and (exponent is None or not exponent.is_integer())):
-        # A power of a negative base is left undecided: it exists for whole exponents only.
-        return a.apply("less", 0).apply("where", Number(0, 0, 1) if op == "power" else 0, 1)
-    return lift(tape, 1)
+    if op == "log":
+        return _positive(a)
+    if op == "div":
+        return _positive(abs(args[1]))
+    return _power_defined(*args) if op == "power" else lift(tape, 1)
+
+
+def _positive(a: Expr) -> Expr:
+    return lift(a.tape, 0).apply("less", a)
+
+
+def _power_defined(a: Expr, b: Expr) -> Expr:
+    exponent = a.tape.exact(b.slot)
+    if exponent is not None and exponent.is_integer():
+        return lift(a.tape, 1) if exponent >= 0 else _positive(abs(a))
+    # A negative base needs a whole exponent, so sin(pi b) = 0. Plain floating point needs some slack there.
+    fractional = lift(a.tape, Number(1e-9, 0, 1e-9)).apply("less", abs((b * PI).apply("sin")))
+    undefined = a.apply("less", 0).apply("where", fractional, b.apply("less", 0))
+    return _positive(a).apply("where", 1, ~undefined)
 
 
 def _less(a: Expr, b: Expr) -> Expr:
@@ -196,7 +210,7 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "expm1": lambda a: a.apply("exp") - 1,
     "sinh": lambda a: (a.apply("exp") - (-a).apply("exp")) * 0.5,
     "cosh": lambda a: (a.apply("exp") + (-a).apply("exp")) * 0.5,
-    "sign": lambda a: a.apply("less", 0).apply("where", -1, (-a).apply("less", 0)),
+    "sign": lambda a: where(a < 0, -1, (-a).apply("less", 0)),
     "clip": lambda a, lo, hi: a.apply("maximum", lo).apply("minimum", hi),
     "less": _less,
     "greater": lambda a, b: _less(b, a),
