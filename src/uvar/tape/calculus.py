@@ -21,6 +21,9 @@ def derivative(root: Expr, slot: int) -> Expr:
             continue
         if op == "where":  # the branch not taken may be undefined
             found[here] = root.at(args[0]).apply("where", found.get(args[1], 0), found.get(args[2], 0))
+        elif op in ("minimum", "maximum"):  # and the argument not taken may be infinitely steep
+            first = partials(root.at(here))[0]
+            found[here] = first.apply("where", found.get(args[0], 0), found.get(args[1], 0))
         else:
             terms = zip(partials(root.at(here)), args, strict=True)
             found[here] = sum((slope * found[arg] for slope, arg in terms if arg in found), lift(tape, 0))

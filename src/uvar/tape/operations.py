@@ -182,7 +182,7 @@ OPERATIONS: dict[str, Operation] = {
     "atan2": _entry(
         bearings,
         "atan2",
-        np.arctan2,
+        lambda y, x: np.arctan2(y + 0.0, x + 0.0),  # zero has no sign, as in the interval rule
         lambda z, y, x: (x / (x * x + y * y), -y / (x * x + y * y)),
         smooth=lambda z, y, x: _unbroken(z).apply("where", _positive(y.apply("hypot", x)), 0),
     ),
