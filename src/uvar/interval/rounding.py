@@ -5,6 +5,7 @@ An interval is a pair (lo, hi) of doubles with lo <= hi, lo < inf and hi > -inf.
 
 We assume that + - * / and sqrt are correctly rounded, and that the maths library's exp, log, pow, tan,
 tanh, atanh, asin, acos, atan and atan2 are within 4 units in the last place. `loose` allows 8.
+The processor must be in its default mode: rounding to nearest, and not flushing subnormals to zero.
 """
 
 import math

@@ -31,18 +31,29 @@ def over_boxes(tape: Tape, roots: Sequence[int], names: Sequence[str], boxes: Fl
     assembler = Assembler(tape, names, {})
     routine = assembler.add(roots)
     machine = assembler.machine(boxes.shape[2])
-    _run(machine, np.array(boxes, dtype=float, order="C"), np.zeros((1, 2)), False)
+    _run(machine, _intervals(boxes), np.zeros((1, 2)), False)
     return machine.values[[routine.rows[root] for root in roots]]
 
 
 def contract(tape: Tape, a: int, b: int, names: Sequence[str], boxes: Floats) -> Floats:
     """The boxes, less points where slots `a` and `b` differ. One proved empty is all NaN."""
+    return constrain(tape, "equal", (a, b), names, boxes)
+
+
+def constrain(tape: Tape, op: str, args: Sequence[int], names: Sequence[str], boxes: Floats) -> Floats:
+    """As `contract`, for any constraint: "equal", "congruent" or "bearing"."""
     assembler = Assembler(tape, names, {})
-    assembler.add([tape.record(Node("equal", (a, b), Variable("known", "")))], [""], reversible=True)
-    boxes = np.array(boxes, dtype=float, order="C")
+    assembler.add([tape.record(Node(op, tuple(args), Variable("known", "")))], [""], reversible=True)
+    boxes = _intervals(boxes)
     _run(assembler.machine(boxes.shape[2]), boxes, np.zeros((1, 2)), True)
-    boxes[:, :, np.isnan(boxes[0, 0])] = np.nan
+    boxes[:, :, np.isnan(boxes).any(axis=(0, 1))] = np.nan
     return boxes
+
+
+def _intervals(boxes: Floats) -> Floats:
+    """A copy for the kernel. Reversed bounds become NaN, or arithmetic could bring them back to life."""
+    boxes = np.asarray(boxes, dtype=float)
+    return np.ascontiguousarray(np.where(boxes[:, :1] <= boxes[:, 1:], boxes, np.nan))
 
 
 @kernel
