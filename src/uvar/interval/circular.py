@@ -47,7 +47,7 @@ def _sin_pi(t: float) -> float:
     r: float = t - whole
     c, s = _SERIES, r * r
     tail = ((((c[0] * s + c[1]) * s + c[2]) * s + c[3]) * s + c[4]) * s + c[5]
-    value = (((((tail * s + c[6]) * s + c[7]) * s + c[8]) * s + c[9]) * s + c[10]) * r
+    value: float = (((((tail * s + c[6]) * s + c[7]) * s + c[8]) * s + c[9]) * s + c[10]) * r
     return value if 2 * np.floor(0.5 * whole) == whole else -value
 
 
