@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import caching, cgutils, codegen, compiler, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -50,6 +51,19 @@ def kernel(function: F) -> F:
     dispatcher = numba.njit(function, nogil=True, **_FLAGS)
     dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
+
+
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        function = builder.module.declare_intrinsic("llvm.fmuladd", [kind], ir.FunctionType(kind, [kind] * 3))
+        return builder.call(function, values)
+
+    return numba.float64(numba.float64, numba.float64, numba.float64), emit
+
+
+# a * b + c, in one step where the processor can. That leaves out a rounding, and never adds one.
+multiply_add: Callable[[float, float, float], float] = intrinsic(_multiply_add)
 
 
 def switch(cases: Mapping[int, Callable[..., T]]) -> Callable[[int, tuple[Any, ...]], T]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from uvar.compiled import inlined, internal
+from uvar.compiled import inlined, internal, multiply_add
 from uvar.interval.arithmetic import add, div, mul, neg, sub
 from uvar.interval.rounding import (
     EMPTY,
@@ -45,9 +45,10 @@ def _sin_pi(t: float) -> float:
     """sin(pi t). The reduction is exact, and unlike a call to the maths library this vectorises."""
     whole = np.rint(t)
     r: float = t - whole
-    c, s = _SERIES, r * r
-    tail = ((((c[0] * s + c[1]) * s + c[2]) * s + c[3]) * s + c[4]) * s + c[5]
-    value: float = (((((tail * s + c[6]) * s + c[7]) * s + c[8]) * s + c[9]) * s + c[10]) * r
+    value: float = _SERIES[0]
+    for k in range(1, len(_SERIES)):
+        value = multiply_add(value, r * r, _SERIES[k])
+    value *= r
     return value if 2 * np.floor(0.5 * whole) == whole else -value
 
 

@@ -11,7 +11,7 @@ The processor must be in its default mode: rounding to nearest, and not flushing
 import math
 import sys
 
-from uvar.compiled import inlined
+from uvar.compiled import inlined, multiply_add
 
 Interval = tuple[float, float]
 
@@ -45,13 +45,13 @@ def most(a: float, b: float) -> float:
 def down(x: float) -> float:
     """A lower bound on the exact sum or square root that was rounded to `x`. These never underflow."""
     x = least(MAX, x)
-    return x - abs(x) * EPS
+    return multiply_add(abs(x), -EPS, x)
 
 
 @inlined
 def up(x: float) -> float:
     x = most(-MAX, x)
-    return x + abs(x) * EPS
+    return multiply_add(abs(x), EPS, x)
 
 
 @inlined

@@ -15,6 +15,7 @@ from uvar.solvers.polygons import QUARTER, SIDES, Vector
 
 FRAME_SIZE = 10
 Matrix = tuple[float, float, float, float]  # row by row
+Frame = tuple[float, ...]  # M and its inverse
 Sum = tuple[float, float, float, float]  # of segments: its centre, the size of its terms, and their number
 NO_SEGMENTS = (0.0, 0.0, 0.0, 0.0)
 
@@ -22,6 +23,12 @@ NO_SEGMENTS = (0.0, 0.0, 0.0, 0.0)
 @inlined
 def matrix(frame: Floats, at: int) -> Matrix:
     return frame[at], frame[at + 1], frame[at + 2], frame[at + 3]
+
+
+@inlined
+def load(frame: Floats) -> Frame:
+    """As plain numbers, so that work on it can leave a loop over polygons."""
+    return matrix(frame, 0) + matrix(frame, 4)
 
 
 @inlined
@@ -60,7 +67,7 @@ def upright(x: Interval, y: Interval) -> Matrix:
 
 
 @inlined
-def local(frame: Floats, n: Vector, reach: Vector) -> tuple[Vector, float]:
+def local(frame: Frame, n: Vector, reach: Vector) -> tuple[Vector, float]:
     """A vector q, and how far q . p can be from n . x."""
     qx, qy = n[0] * frame[4] + n[1] * frame[6], n[0] * frame[5] + n[1] * frame[7]
     a, b, c, d = qx * frame[0], qy * frame[2], qx * frame[1], qy * frame[3]
@@ -70,14 +77,14 @@ def local(frame: Floats, n: Vector, reach: Vector) -> tuple[Vector, float]:
 
 
 @inlined
-def span(h: Floats, frame: Floats, n: Vector, reach: Vector) -> Interval:
+def span(h: Floats, frame: Frame, n: Vector, reach: Vector) -> Interval:
     """The range of n . x."""
     (qx, qy), error = local(frame, n, reach)
     return add((-polygons.support(h, -qx, -qy), polygons.support(h, qx, qy)), (-error, error))
 
 
 @inlined
-def confine(h: Floats, frame: Floats, n: Vector, limits: Interval, reach: Vector) -> int:
+def confine(h: Floats, frame: Frame, n: Vector, limits: Interval, reach: Vector) -> int:
     """Keep the part where n . x lies within limits. Returns as `polygons.cut` does."""
     (qx, qy), error = local(frame, n, reach)
     above = polygons.cut(h, qx, qy, up(limits[1] + error)) if limits[1] < INF else 0
@@ -86,7 +93,7 @@ def confine(h: Floats, frame: Floats, n: Vector, limits: Interval, reach: Vector
 
 
 @inlined
-def gather(spread: Floats, total: Sum, frame: Floats, g: Vector, along: Interval) -> Sum:
+def gather(spread: Floats, total: Sum, frame: Frame, g: Vector, along: Interval) -> Sum:
     """Add the segment g * along to a sum of segments, which starts as NO_SEGMENTS and a clear `spread`."""
     a, b, c, d = frame[0] * g[0], frame[1] * g[1], frame[2] * g[0], frame[3] * g[1]
     middle, radius = 0.5 * (along[0] + along[1]), 0.5 * (along[1] - along[0])
@@ -102,7 +109,7 @@ def extend(h: Floats, spread: Floats, total: Sum) -> None:
 
 
 @internal
-def add_box(h: Floats, frame: Floats, x: Interval, y: Interval, spread: Floats) -> None:
+def add_box(h: Floats, frame: Frame, x: Interval, y: Interval, spread: Floats) -> None:
     clear(spread)
     total = gather(spread, NO_SEGMENTS, frame, (1.0, 0.0), x)
     extend(h, spread, gather(spread, total, frame, (0.0, 1.0), y))
@@ -115,9 +122,8 @@ def clear(h: Floats) -> None:
 
 
 @internal
-def carry(h: Floats, old: Floats, new: Floats, a: Matrix, reach: Vector, scratch: Floats) -> None:
-    """Map the polygon by x -> a x, from one frame to another."""
-    m = matrix(new, 0)
+def carry(h: Floats, old: Frame, m: Matrix, a: Matrix, reach: Vector, scratch: Floats) -> None:
+    """Map the polygon by x -> a x, into the frame `m`."""
     whole = product(m, a)
     sizes = product(
         (abs(m[0]), abs(m[1]), abs(m[2]), abs(m[3])), (abs(a[0]), abs(a[1]), abs(a[2]), abs(a[3]))

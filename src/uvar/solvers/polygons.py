@@ -8,7 +8,7 @@ allowance for rounding, so it holds even where the choice of blend was poor.
 
 import numpy as np
 
-from uvar.compiled import Floats, inlined, internal
+from uvar.compiled import Floats, inlined, internal, multiply_add
 from uvar.interval.rounding import EPS, INF, TINY, least, most
 
 QUARTER = 8
@@ -107,14 +107,16 @@ def transform(h: Floats, row_x: Vector, row_y: Vector, error: float, scratch: Fl
 def widen(spread: Floats, gx: float, gy: float) -> None:
     """Add the segment from -g to g to a shape that is symmetric about 0, so that half its bounds suffice."""
     for k in range(_HALF):
-        spread[k] += abs(DX[k] * gx + DY[k] * gy)
+        spread[k] += abs(multiply_add(DX[k], gx, DY[k] * gy))
 
 
 @inlined
 def add_shape(h: Floats, spread: Floats, x: float, y: float, error: float) -> None:
     """Add a shape from `widen`, centred on (x, y), whose bounds may be off by `error`. This clears it."""
     for k in range(_HALF):
-        shift, width = DX[k] * x + DY[k] * y, spread[k] + error
-        h[k] = least(h[k] + ((width + shift) + EPS * abs(h[k])), INF)
-        h[k + _HALF] = least(h[k + _HALF] + ((width - shift) + EPS * abs(h[k + _HALF])), INF)
+        spread[k] = spread[k + _HALF] = spread[k] + error
+    for k in range(SIDES):
+        growth = multiply_add(DX[k], x, multiply_add(DY[k], y, spread[k]))
+        h[k] = least(h[k] + multiply_add(abs(h[k]), EPS, growth), INF)
+    for k in range(_HALF):
         spread[k] = 0.0

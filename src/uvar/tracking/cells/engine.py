@@ -77,7 +77,7 @@ class CellEngine:
         store = Store(
             boxes=np.zeros((2, states, 2, room)),
             polygons=np.zeros((2, room, planes, SIDES)),
-            frames=np.zeros((planes + 1, FRAME_SIZE)),
+            frames=np.zeros((planes, FRAME_SIZE)),
             islands=np.zeros(room, dtype=np.int64),
             tally=np.zeros(STEPS + 1, dtype=np.int64),
             widths=np.zeros((BEFORE + 1, states)),
@@ -118,7 +118,7 @@ class CellEngine:
             s.boxes[0, :, :, :count].transpose(2, 0, 1).copy(),
             (s.roles & ANGLE) > 0,
             s.planes,
-            s.frames[:-1, :4].reshape(-1, 2, 2).copy(),
+            s.frames[:, :4].reshape(-1, 2, 2).copy(),
             s.polygons[0, :count].copy(),
         )
         return cells.within(self._box.box())

@@ -33,13 +33,15 @@ BEFORE = 2  # their mean width before the readings
 # Bits of a state's role.
 SLICED, BENT, ANGLE = 1, 2, 4
 
+_FIRST, _SECOND = (1.0, 0.0), (0.0, 1.0)
+
 
 class Store(NamedTuple):
     """The second half of `boxes` and `polygons` is room to build new cells in."""
 
     boxes: Floats  # [2, state, lo or hi, cell]
     polygons: Floats  # [2, cell, plane, side]
-    frames: Floats  # [plane, FRAME_SIZE], with one spare
+    frames: Floats  # [plane, FRAME_SIZE]
     islands: Ints  # of each cell
     tally: Ints
     widths: Floats
@@ -89,51 +91,53 @@ def bury(store: Store) -> bool:
 
 
 @internal
-def _box_from_polygon(boxes: Floats, planes: Ints, plane: int, cell: int, h: Floats, frame: Floats) -> None:
-    sizes = reach(boxes, planes, plane, cell)
-    for side in range(2):
-        span = frames.span(h, frame, (1.0 - side, 0.0 + side), sizes)
-        value = meet(get(boxes, planes[plane, side], cell), span)
-        if is_empty(value):
-            return kill(boxes, cell)
-        put(boxes, planes[plane, side], cell, value)
+def boxes_from_polygons(store: Store, plane: int) -> None:
+    boxes, frame, (i, j) = store.boxes[0], frames.load(store.frames[plane]), store.planes[plane]
+    for cell in range(store.tally[COUNT]):
+        x, y, h = get(boxes, i, cell), get(boxes, j, cell), store.polygons[0, cell, plane]
+        sizes, dead = (magnitude(x), magnitude(y)), is_dead(boxes, cell)
+        x, y = meet(x, frames.span(h, frame, _FIRST, sizes)), meet(y, frames.span(h, frame, _SECOND, sizes))
+        put(boxes, i, cell, x)
+        put(boxes, j, cell, y)
+        if dead or is_empty(x) or is_empty(y):
+            kill(boxes, cell)
 
 
 @inlined
-def settle(boxes: Floats, planes: Ints, plane: int, cell: int, h: Floats, frame: Floats, result: int) -> None:
-    """Follow up the result of cutting a polygon."""
-    if result < 0:
-        kill(boxes, cell)
-    elif result > 0:
-        _box_from_polygon(boxes, planes, plane, cell, h, frame)
+def _start_frame(store: Store, plane: int) -> None:
+    """While no cell has a bounded polygon, the frame is free to suit the first bounded box."""
+    boxes, (i, j) = store.boxes[0], store.planes[plane]
+    for cell in range(store.tally[COUNT]):
+        if size(store.polygons[0, cell, plane]) < INF:
+            return
+    for cell in range(store.tally[COUNT]):
+        if magnitude(get(boxes, i, cell)) + magnitude(get(boxes, j, cell)) < INF:
+            return frames.set_frame(
+                store.frames[plane], frames.upright(get(boxes, i, cell), get(boxes, j, cell))
+            )
 
 
 @internal
 def align(store: Store, plane: int) -> None:
-    """Cut each cell's polygon down to its box, and its box down to what is left.
-
-    An unbounded polygon starts afresh.
-    """
-    boxes, polygons, frame = store.boxes[0], store.polygons[0], store.frames[plane]
-    in_use = False
+    """Cut each cell's polygon down to its box, and its box down to what is left."""
+    _start_frame(store, plane)
+    boxes, frame, (i, j) = store.boxes[0], frames.load(store.frames[plane]), store.planes[plane]
+    changed = 0
     for cell in range(store.tally[COUNT]):
-        in_use |= size(polygons[cell, plane]) < INF
-    for cell in range(store.tally[COUNT]):
-        h, sizes = polygons[cell, plane], reach(boxes, store.planes, plane, cell)
-        x, y = get(boxes, store.planes[plane, 0], cell), get(boxes, store.planes[plane, 1], cell)
+        x, y, h = get(boxes, i, cell), get(boxes, j, cell), store.polygons[0, cell, plane]
+        sizes = magnitude(x), magnitude(y)
         if is_dead(boxes, cell) or not sizes[0] + sizes[1] < INF:
             continue
-        if not in_use:
-            frames.set_frame(frame, frames.upright(x, y))
-            in_use = True
         if not size(h) < INF:
             frames.clear(h)
             frames.add_box(h, frame, x, y, store.work[0])
             continue
-        result = 0
-        for side in range(2):
-            result |= frames.confine(h, frame, (1.0 - side, 0.0 + side), y if side else x, sizes)
-        settle(boxes, store.planes, plane, cell, h, frame, result)
+        result = frames.confine(h, frame, _FIRST, x, sizes) | frames.confine(h, frame, _SECOND, y, sizes)
+        changed |= result
+        if result < 0:
+            kill(boxes, cell)
+    if changed:
+        boxes_from_polygons(store, plane)
 
 
 @internal

@@ -21,10 +21,10 @@ from uvar.tracking.cells.state import (
     RING,
     SPAN,
     Store,
+    boxes_from_polygons,
     is_dead,
     kill,
     reach,
-    settle,
 )
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.tracking.program import VALUE
@@ -48,10 +48,10 @@ def bound_quantities(store: Store, values: Floats, entries: Ints, target: Floats
             for cell in range(store.tally[COUNT]):
                 put(target, entry[1] - shift, cell, get(values, entry[2], cell))
         elif entry[0] == SPAN:
-            plane = entry[2]
+            plane, frame = entry[2], frames.load(store.frames[entry[2]])
             for cell in range(store.tally[COUNT]):
                 sizes, h = reach(store.boxes[0], store.planes, plane, cell), store.polygons[0, cell, plane]
-                span = frames.span(h, store.frames[plane], _slopes(values, entry, 3, cell), sizes)
+                span = frames.span(h, frame, _slopes(values, entry, 3, cell), sizes)
                 value = add(span, get(values, entry[5], cell))
                 if not is_empty(value):
                     put(target, entry[1] - shift, cell, meet(get(target, entry[1] - shift, cell), value))
@@ -79,14 +79,14 @@ def _next_frame(store: Store, values: Floats, entry: Ints) -> Matrix:
 
 @internal
 def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None:
-    plane, count, spare, spread = entry[1], store.tally[COUNT], store.frames[-1], store.work[0]
-    frame, m = store.frames[plane], _next_frame(store, values, entry)
-    if not entry[6] or m != frames.matrix(frame, 0):
-        frames.set_frame(spare, m)
+    plane, count, spread = entry[1], store.tally[COUNT], store.work[0]
+    frame, m = frames.load(store.frames[plane]), _next_frame(store, values, entry)
+    if not entry[6] or m != frame[:4]:
         for cell in range(count):
             a, sizes = _matrix(values, entry, cell), reach(store.boxes[0], store.planes, plane, cell)
-            frames.carry(store.polygons[0, cell, plane], frame, spare, a, sizes, store.work)
-        frames.set_frame(frame, m)
+            frames.carry(store.polygons[0, cell, plane], frame, m, a, sizes, store.work)
+        frames.set_frame(store.frames[plane], m)
+        frame = frames.load(store.frames[plane])
     frames.clear(spread)
     for cell in range(count):
         total = frames.NO_SEGMENTS
@@ -127,7 +127,7 @@ def cut(store: Store, values: Floats, entries: Ints, known: Floats) -> float:
                     total, living = total + least(share, 1.0), living + 1
             bend = bend if math.isnan(known[entry[1], 0]) else most(total / living, bend)
             continue
-        plane, frame = entry[1], store.frames[entry[1]]
+        plane, frame, changed = entry[1], frames.load(store.frames[entry[1]]), 0
         for cell in range(count):
             limits = get(values, entry[4 if entry[0] == BAND else 8], cell)
             if is_dead(boxes, cell) or is_empty(limits):
@@ -141,7 +141,11 @@ def cut(store: Store, values: Floats, entries: Ints, known: Floats) -> float:
                 result = rings.cut_ring(h, u, du, v, dv, limits, store.work)
             else:
                 result = frames.confine(h, frame, _slopes(values, entry, 2, cell), limits, sizes)
-            settle(boxes, store.planes, plane, cell, h, frame, result)
+            changed |= result
+            if result < 0:
+                kill(boxes, cell)
+        if changed:
+            boxes_from_polygons(store, plane)
     return bend
 
 
