@@ -5,6 +5,9 @@ Python and model files give them in the same form, so both get the same checks a
 
 import keyword
 import math
+import re
+import reprlib
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -19,6 +22,7 @@ from uvar.tape.graph import Number
 Bounds = tuple[float, float]
 Path = tuple[str, ...]
 
+MAX_KEYS = 1000  # in one table
 UNBOUNDED = (-math.inf, math.inf)
 # Powers of ten, in seconds.
 TIME_UNITS = {"s": 0, "ms": -3, "us": -6, "\N{MICRO SIGN}s": -6, "ns": -9}
@@ -51,6 +55,8 @@ class Entry:
     def items(self) -> Iterator[tuple[str, "Entry"]]:
         if not isinstance(self.value, Mapping | None):
             raise self.fail(f"expected a table of keys and values, but got {self._shown()}")
+        if len(self.value or ()) > MAX_KEYS:
+            raise self.fail(f"a table may have at most {MAX_KEYS:,} keys")
         return ((key, self[key]) for key in self.value or ())
 
     def only(self, *keys: str) -> "Entry":
@@ -64,6 +70,8 @@ class Entry:
         for key, item in self.items():
             if not (isinstance(key, str) and key.isidentifier()) or keyword.iskeyword(key):
                 raise item.fail(f"{key!r} cannot be a name in a formula; use letters, digits and _")
+            if (plain := unicodedata.normalize("NFKC", key)) != key:
+                raise item.fail(f"a formula reads {key!a} as {plain!a}; write it as {plain}")
             yield key, item
 
     def number(self, finite: bool = True) -> Number:
@@ -105,8 +113,9 @@ class Entry:
         return self.value
 
     def _shown(self) -> str:
-        shown = repr(self.value).replace("Decimal", "")
-        return f"{self.value if isinstance(self.value, Decimal) else shown!s:.60}"
+        if isinstance(self.value, Decimal | int) and not isinstance(self.value, bool):
+            return f"{Decimal(self.value)!s:.60}"
+        return re.sub(r"Decimal\('(.*?)'\)", r"\1", reprlib.repr(self.value))
 
 
 @dataclass(frozen=True)
@@ -160,7 +169,7 @@ class File:
 
     path: str | None = None
     time: str = "time"
-    unit: int = 0
+    unit: int | None = None  # seconds, unless the stamps are too large for that
     columns: Mapping[str, str] = field(default_factory=dict)
     max_age: Decimal | None = None
     unknown: Mapping[str, Bounds] = field(default_factory=dict)
@@ -180,7 +189,7 @@ class File:
         return File(
             entry["path"].text(),
             time["column"].text() or "time",
-            TIME_UNITS[time["unit"].text(TIME_UNITS) or "s"],
+            TIME_UNITS.get(time["unit"].text(TIME_UNITS) or ""),
             {name: header.text() or name for name, header in entry["columns"].items()},
             None if entry["max_age"].size() is None else Decimal(str(entry["max_age"].value)),
             {name: bounds.bounds() for name, bounds in entry["unknown"].items()},
@@ -188,16 +197,10 @@ class File:
         )
 
 
-def components(name: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
-    """A state or noise as named scalars, each with a table of keys. A `Box` stands for `within`."""
-    box = entry.value
-    if not isinstance(box, Box):
-        yield name, entry
-        return
-    lo, hi = box.noise_bounds()
-    for index in np.ndindex(box.shape):
-        yield indexed(name, index), entry.having({"within": [lo[index], hi[index]]})
-
-
 def indexed(name: str, index: tuple[int, ...]) -> str:
     return name + "".join(f"[{k}]" for k in index)
+
+
+def stem(name: str) -> str:
+    """The vector that a name such as `x[0]` belongs to, or else the name itself."""
+    return name.partition("[")[0]

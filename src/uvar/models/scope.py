@@ -2,7 +2,7 @@
 
 import graphlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,13 @@ Uses = dict[str, str]
 class Scope:
     """A name that the model does not declare is taken for a column of the log, to be checked later."""
 
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: Tape, inputs: Collection[str]) -> None:
         self.tape, self.tracer = tape, Tracer(tape)
         self.kinds = {"pi": "a built-in constant", "dt": "the time step"}
         self._values: dict[str, Exprs] = {"pi": np.array(lift(tape, PI))}
         self._uses: dict[str, Uses] = {}  # of each defined name
-        self.owners: set[str] = set()  # tables and files, which have columns
+        self.inputs = inputs
+        self.vector: str | None = None  # the state's name, if it is one vector
 
     def declare(self, name: str, kind: str, entry: Entry, value: Any = None) -> None:
         if name in self.kinds:
@@ -51,21 +52,25 @@ class Scope:
             self._uses[name] = {}
             self._values[name] = self.exprs(formulas[name], self._uses[name])
 
-    def exprs(self, entry: Entry, uses: Uses) -> Exprs:
-        """Record a formula's text, a function, a number or something that a function returned."""
+    def exprs(self, entry: Entry, uses: Uses, size: int = 1) -> Exprs:
+        """Record a formula's text, a function, a number or something that a function returned.
+
+        A scalar set stands for `size` independent values.
+        """
         value = self.call(entry, uses) if callable(entry.value) else entry.value
         try:
             if isinstance(value, str):
                 return np.array(Formula(value).record(self.tape, lambda n: self._scalar(n, entry, uses)))
-            return self.tracer.exprs(value)
+            spread = size > 1 and getattr(value, "shape", None) == ()
+            return self.tracer.exprs(value, (size,) if spread else ())
         except ValueError as error:
             raise entry.fail(str(error)) from None
 
-    def call(self, entry: Entry, uses: Uses, first: str | None = None) -> Any:
-        """Trace a function. Its arguments' names say what it gets, except that the first may be fixed."""
+    def call(self, entry: Entry, uses: Uses) -> Any:
+        """Trace a function. Its arguments' names say what it gets."""
         args, named = [], {}
-        for k, parameter in enumerate(parameters(entry)):
-            value = self._argument(first if first and k == 0 else parameter.name, entry, uses)
+        for parameter, name in zip(parameters(entry), self._meanings(entry), strict=True):
+            value = self._argument(name, entry, uses)
             if parameter.kind == parameter.POSITIONAL_ONLY:
                 args.append(value)
             else:
@@ -74,6 +79,13 @@ class Scope:
             return self.tracer.call(entry.value, *args, **named)
         except InputError as error:
             raise entry.fail(str(error)) from error.__cause__
+
+    def _meanings(self, entry: Entry) -> list[str]:
+        """A state that is one vector is the first argument, unless the names say otherwise."""
+        names = [parameter.name for parameter in parameters(entry)]
+        if self.vector and names and self.vector not in names and names[0] not in self.kinds:
+            names[0] = self.vector
+        return names
 
     def _names(self, entry: Entry) -> set[str]:
         try:
@@ -105,23 +117,28 @@ class Scope:
             part = None if full in self.kinds else lambda k: self._scalar(f"{full}[{k}]", entry, uses)
             return Traced(self.tracer, self._look_up(full, entry, uses).copy(), part)
 
-        owns = self.kinds.get(name) == "a table" or (name in self.owners and name not in self.kinds)
-        return _Columns(name, column) if owns else column(name)
+        if self.kinds.get(name) == "a table" or (name in self.inputs and name not in self.kinds):
+            return _Columns(name, column)
+        return column(name)
 
 
-class _Columns:
-    """A table or file as a function's argument: `landmarks.x` or `landmarks["x"]` is a column."""
+class _Columns(Traced):
+    """A table or file as a function's argument: `landmarks.x` or `landmarks["x"]` is a column.
+
+    Used as a number or a vector, it is the column of its own name, as an array in a log is.
+    """
 
     def __init__(self, owner: str, column: Callable[[str], Traced]) -> None:
-        self._owner, self._column = owner, column
+        own = column(owner)
+        super().__init__(own.tracer, own.items, own.component)
+        self._named: Callable[[str], Traced] = lambda name: column(f"{owner}.{name}")
 
-    def __getattr__(self, name: str) -> Traced:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self[name]
+    def __getattr__(self, name: str) -> Any:
+        is_column = not name.startswith("_") and name not in ("shape", "ndim", "noise_bounds")
+        return self._named(name) if is_column else super().__getattr__(name)
 
-    def __getitem__(self, name: str) -> Traced:
-        return self._column(f"{self._owner}.{name}")
+    def __getitem__(self, index: Any) -> Traced:
+        return self._named(index) if isinstance(index, str) else super().__getitem__(index)
 
 
 def parameters(entry: Entry) -> list[inspect.Parameter]:

@@ -31,7 +31,7 @@ class Box(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, lo: ArrayLike, hi: ArrayLike) -> None:
         try:
             self._given = tuple(map(np.array, np.broadcast_arrays(lo, hi)))
-            self.lo, self.hi = (np.array(bound, dtype=float) for bound in self._given)
+            self.lo, self.hi = (bound.astype(float, casting="same_kind") for bound in self._given)
         except (TypeError, ValueError) as error:
             raise InputError(f"Box needs two numbers, or two arrays of one shape: {error}") from None
         if not np.all((self.lo <= self.hi) & (self.lo < np.inf) & (self.hi > -np.inf)):

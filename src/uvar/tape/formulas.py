@@ -50,6 +50,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     **dict.fromkeys((ast.And, ast.BitAnd), "logical_and"),
     **dict.fromkeys((ast.Or, ast.BitOr), "logical_or"),
 }
+_LOGICAL = (ast.And, ast.Or, ast.Not, ast.BitAnd, ast.BitOr)
 
 
 class Formula:
@@ -59,6 +60,10 @@ class Formula:
         self._text = " ".join(text.split())
         if "#" in text:
             raise InputError("a formula cannot hold '#'; put the comment after the closing quote")
+        if any(quote in text for quote in "'\""):
+            raise InputError(
+                "a formula cannot hold quoted text; rename a column with `columns` under [files]"
+            )
         try:
             self._tree = ast.parse(self._text, mode="eval").body
         except (SyntaxError, ValueError) as error:
@@ -85,6 +90,8 @@ class Formula:
                     return look_up(f"{owner}.{column}")
                 case ast.UnaryOp(op, operand):
                     return _operator(op)(inner(operand))
+                case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) if not _joins_tests(node):
+                    raise InputError("& and | join comparisons in brackets, as in (x > 0) & (y > 0)")
                 case ast.BinOp(left, op, right):
                     return _operator(op)(inner(left), inner(right))
                 case ast.BoolOp(op, values):
@@ -125,6 +132,14 @@ def decimal(text: str) -> Decimal:
         return Decimal(text)
     except ArithmeticError:
         raise InputError(f"the number {text:.40} is out of range") from None
+
+
+def _joins_tests(node: ast.BinOp) -> bool:
+    """Without brackets, `x > 0 & y > 0` would mean `x > (0 & y) > 0`."""
+    return all(
+        isinstance(side, ast.Compare) or isinstance(getattr(side, "op", None), _LOGICAL)
+        for side in (node.left, node.right)
+    )
 
 
 def _too_deep() -> InputError:

@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import math
+import os
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,7 +20,15 @@ Exprs = NDArray[np.object_]
 Bounds = tuple[float, float]
 
 _active: contextvars.ContextVar["Tracer | None"] = contextvars.ContextVar("tracer", default=None)
-_LIBRARIES = (str(Path(__file__).parents[1]), str(Path(np.__file__).parent))
+_LIBRARIES = (f"{Path(__file__).parents[1]}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
+_UNKNOWN_LENGTH = "the length of this input is not known yet; index it as u[0] or u[:3]"
+# These only move, add and multiply items. Others, such as nan_to_num, would do the wrong thing in silence.
+_ITEMWISE = """
+    append array_split atleast_1d atleast_2d block broadcast_to column_stack concatenate copy cross cumprod
+    cumsum delete diag diagonal diff dot einsum expand_dims flip full_like hstack inner kron matrix_power mean
+    moveaxis multi_dot ones_like outer polyval prod ravel repeat reshape roll split squeeze stack sum
+    swapaxes take tensordot tile trace transpose vdot vstack zeros_like
+"""
 
 
 class Tracer:
@@ -57,7 +66,7 @@ class Tracer:
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value[()]
         if isinstance(value, Number) or not isinstance(value, list | tuple | np.ndarray):
-            return value.items if isinstance(value, Traced) else np.array(lift(self.tape, value))
+            return np.array(lift(self.tape, value))
         parts = [self.exprs(item) for item in value]
         return np.stack(parts) if parts else np.empty(0, dtype=object)
 
@@ -69,33 +78,43 @@ class Tracer:
 
 
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
-    """A stand-in for a number or an array. A `column` of the log takes its length from how it is used."""
+    """A stand-in for a number or an array. A column of the log has any `component` that is asked for."""
 
-    def __init__(self, tracer: Tracer, items: Any, column: Callable[[int], Expr] | None = None) -> None:
-        self.tracer, self.items, self._column = tracer, np.asarray(items, dtype=object), column
+    def __init__(self, tracer: Tracer, items: Any, component: Callable[[int], Expr] | None = None) -> None:
+        self.tracer, self.items, self.component = tracer, np.asarray(items, dtype=object), component
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name, tracer = ufunc.__name__, self.tracer
         if method != "__call__" or set(options) - {"out"} or name not in {*FUNCTIONS, "matmul"}:
-            raise InputError(f"np.{name}{'' if method == '__call__' else '.' + method} is not supported")
+            raise _unsupported(name if method == "__call__" else f"{name}.{method}")
         if name == "matmul":
             result = np.matmul(
                 self._operand(inputs[0], inputs[1], 0), self._operand(inputs[1], inputs[0], -1)
             )
         else:
-            shape = np.broadcast_shapes(*(_shape(x) for x in inputs))
-            arrays = [tracer.exprs(x, shape) for x in inputs]
+            arrays = _operands(tracer.exprs, *inputs)
             if name in ("add", "subtract"):
+                shape = np.broadcast_shapes(*(array.shape for array in arrays))
                 arrays = [self._spread(array, shape) for array in arrays]
             result = _each(FUNCTIONS[name], *arrays)
-        target = options.get("out", (None,))[0]
+        return self._stored(result, options.get("out", (None,))[0])
+
+    def _stored(self, result: Exprs, target: Any) -> "Traced":
+        """The result of an operation that may be in place, as `+=` is."""
         if isinstance(target, Traced) and target.ndim:
             target.items[...] = result
             return target
-        return Traced(tracer, result)
+        stored = Traced(self.tracer, result)
+        if isinstance(target, np.ndarray) and target.dtype == object:
+            for index in np.ndindex(target.shape):
+                target[index] = stored[index]
+        elif isinstance(target, np.ndarray):
+            # It cannot hold the result, so another name for it must not pass for its old numbers.
+            np.copyto(target, np.nan)
+        return stored
 
     def _operand(self, value: Any, other: Any, axis: int) -> Exprs:
-        if isinstance(value, Traced) and value._column and _shape(other):
+        if isinstance(value, Traced) and value.component and _shape(other):
             return value[: _shape(other)[axis]].items
         return self.tracer.exprs(value, () if _shape(value) or not _shape(other) else (_shape(other)[axis],))
 
@@ -116,10 +135,14 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             return function(*map(plain, args))
         if function is np.empty_like:
             function = np.zeros_like
+        if function is np.dot and all(_shape(x) or getattr(x, "component", None) for x in args):
+            return self.__array_ufunc__(np.matmul, "__call__", *args, **options)
         if function in _SPECIAL:
             result = _SPECIAL[function](self.tracer.exprs, *args, **options)
-        else:
+        elif function.__name__ in _ITEMWISE.split() and "out" not in options:
             result = function(*map(plain, args), **{key: plain(value) for key, value in options.items()})
+        else:
+            raise _unsupported(f"{function.__module__}.{function.__name__}".removeprefix("numpy."))
         if isinstance(result, list | tuple):
             return [Traced(self.tracer, self.tracer.exprs(part)) for part in result]
         return Traced(self.tracer, self.tracer.exprs(result))
@@ -132,17 +155,19 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             return getattr(self.items, name)
         if name in ("reshape", "flatten", "squeeze", "transpose"):
             return lambda *args: Traced(self.tracer, getattr(self.items, name)(*args))
+        if name == "astype":
+            return lambda kind: self.copy() if np.dtype(kind) == float else self.__float__()
         if name == "T":
             return Traced(self.tracer, self.items.T)
         raise AttributeError(f"a traced value has no attribute {name!r}")
 
     def __getitem__(self, index: Any) -> "Traced":
-        if self._column is None:
+        if self.component is None:
             return Traced(self.tracer, self.items[index])
         last = index.stop if isinstance(index, slice) else index + 1
         if last is None or last < 1:
-            raise InputError("the length of this input is not known yet; index it as u[0] or u[:3]")
-        return Traced(self.tracer, np.array([self._column(k) for k in range(last)])[index])
+            raise InputError(_UNKNOWN_LENGTH)
+        return Traced(self.tracer, np.array([self.component(k) for k in range(last)])[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.items[index] = self.tracer.exprs(value, np.shape(self.items[index]))[()]
@@ -151,8 +176,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return len(self.items)
 
     def __iter__(self) -> Iterator["Traced"]:
-        if self._column:
-            raise InputError("the length of this input is not known yet; index it as u[0] or u[:3]")
+        if self.component:
+            raise InputError(_UNKNOWN_LENGTH)
         return (self[k] for k in range(len(self)))
 
     def __bool__(self) -> bool:
@@ -161,10 +186,14 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def __float__(self) -> float:
         raise InputError(
             "an unknown value cannot become a float; use NumPy's functions, not math's, "
-            "and build arrays with np.stack or a list"
+            "and build arrays with np.array([...]), np.stack or np.zeros_like(x), with no dtype"
         )
 
     __int__ = __index__ = __float__
+
+
+def _unsupported(name: str) -> InputError:
+    return InputError(f"np.{name} is not supported on unknown values; write it with arithmetic and np.where")
 
 
 def _items(value: Any) -> Any:
@@ -175,6 +204,12 @@ def _shape(value: Any) -> tuple[int, ...]:
     if isinstance(value, list | tuple):
         return (len(value), *(_shape(value[0]) if value else ()))
     return tuple(getattr(value, "shape", ()))
+
+
+def _operands(exprs: Callable[..., Exprs], *values: Any) -> list[Exprs]:
+    """The arguments of an itemwise operation. A scalar set among them is a fresh noise for each item."""
+    shape = np.broadcast_shapes(*map(_shape, values))
+    return [exprs(value, shape) for value in values]
 
 
 def _each(function: Callable[..., Expr], *arrays: Any) -> Exprs:
@@ -200,7 +235,7 @@ def _norm(exprs: Callable[[Any], Exprs], x: Any, ord: float | None = None, axis:
 def _clip(exprs: Callable[[Any], Exprs], x: Any, lo: Any = None, hi: Any = None, **named: Any) -> Exprs:
     lo, hi = named.get("a_min", named.get("min", lo)), named.get("a_max", named.get("max", hi))
     limits = (-math.inf if lo is None else lo, math.inf if hi is None else hi)
-    return _each(FUNCTIONS["clip"], *map(exprs, (x, *limits)))
+    return _each(FUNCTIONS["clip"], *_operands(exprs, x, *limits))
 
 
 def _interp(exprs: Callable[[Any], Exprs], x: Any, xp: Any, fp: Any) -> Exprs:
@@ -209,7 +244,7 @@ def _interp(exprs: Callable[[Any], Exprs], x: Any, xp: Any, fp: Any) -> Exprs:
 
 
 _SPECIAL: dict[Any, Callable[..., Exprs]] = {
-    np.where: lambda exprs, *args: _each(where, *map(exprs, args)),
+    np.where: lambda exprs, *args: _each(where, *_operands(exprs, *args)),
     np.clip: _clip,
     np.interp: _interp,
     np.linalg.norm: _norm,
@@ -223,6 +258,8 @@ def _explained(error: Exception) -> InputError:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_LIBRARIES)]
     cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
     reason = str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}"
+    if "has no callable" in reason:
+        reason = "the array mixes plain numbers with unknown values; build it with np.stack"
     if not frames:
         return InputError(f"cannot trace the function: {reason}")
     last = frames[-1]

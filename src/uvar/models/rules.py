@@ -1,0 +1,64 @@
+"""Refuse a system that could be read in two ways, since the wrong one would lose the truth."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+
+from uvar.errors import InputError
+from uvar.models.entries import Entry, Noise, State, stem
+from uvar.models.parts import Part
+from uvar.tape.graph import Tape, Variable
+from uvar.tape.structure import winding
+
+
+def settle_noises(
+    tape: Tape, entries: Mapping[str, Entry], motion: Part, sensors: Iterable[Part]
+) -> dict[str, Noise]:
+    """The named noises. One that is not shared gets a copy in each formula after its first."""
+    users: dict[str, list[tuple[Part, str]]] = {name: [] for name in entries}
+    for part in (motion, *sensors):
+        for key, equation in part.equations.items():
+            for variable in tape.variables([equation.slot]):
+                if variable.kind == "noise" and variable.name in users:
+                    users[variable.name].append((part, key))
+    in_motion = tape.variables(motion.slots)
+    noises = {name: Noise.read(entry) for name, entry in entries.items()}
+    for name, formulas in users.items():
+        noise, variable = noises[name], Variable("noise", name)
+        timed = variable in in_motion and Variable("known", "dt") in in_motion
+        if timed and noise.sigma is not None and noise.over is None:
+            raise entries[name].fail(
+                'the motion uses dt, so this sigma must say over = SECONDS (white noise) or over = "step"'
+            )
+        if len(formulas) > 1 and noise.shared is None:
+            raise entries[name].fail(
+                f"{name!r} is in the formulas of {' and '.join(key for _, key in formulas)}, "
+                "so it must say shared = true (one value for all) or shared = false (one each)"
+            )
+        for k, (part, key) in enumerate([] if noise.shared else formulas[1:]):
+            copy, equation = Variable("noise", f"{name}#{k}"), part.equations[key]
+            slot = tape.substitute(equation.slot, {tape.variable(variable): tape.variable(copy)})
+            noises[copy.name], part.equations[key] = noise, dataclasses.replace(equation, slot=slot)
+    return noises
+
+
+def check_periodic(tape: Tape, states: Mapping[str, State], parts: Sequence[Part]) -> None:
+    for name in (name for name, state in states.items() if state.angle):
+        slot = tape.variable(Variable("state", name))
+        for equation in (equation for part in parts for equation in part.equations.values()):
+            turns = winding(tape, equation.slot, slot)
+            whole = turns is not None and turns.denominator == 1
+            if turns == 0 or (whole and equation.angle):
+                continue
+            remedy = "mark the result with angle = true" if whole else "use it inside sin, cos, tan or wrap"
+            raise InputError(f"{equation.place}: the formula is not periodic in the angle {name!r}; {remedy}")
+
+
+def check_result_columns(quantities: Iterable[tuple[Entry, str]]) -> None:
+    """Each state or output, given with its table, needs three columns of its own."""
+    taken = {"time", "status"}
+    for table, name in quantities:
+        own = {name, f"{name}_lo", f"{name}_hi"}
+        if own & taken or not stem(name).isidentifier():
+            clash = min(own & taken or own)
+            raise table[stem(name)].fail(f"the result cannot have a column {clash!r}; rename this")
+        taken |= own
