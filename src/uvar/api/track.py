@@ -51,9 +51,13 @@ def track(
         overview: Return at most a few thousand evenly spaced rows, so that memory stays flat.
         progress: Called now and then with the share that is done.
     """
+    if not isinstance(system, System | str | os.PathLike):
+        raise InputError(f"track needs a System or the path of a model file, not a {type(system).__name__}")
     system, engine = system if isinstance(system, System) else load(system), engine or "sets"
     if keep and overview:
         raise InputError("keep holds a set for every row, so it cannot go with overview")
+    if plot and isinstance(output, str | os.PathLike) and os.path.realpath(output) == os.path.realpath(plot):
+        raise InputError(f"{plot}: one file cannot be both the rows and the picture")
     opened, names, angles = Log(system, log), system.names, np.array(system.angles)
     tracker = Tracker(system, engine, opened.curves, [stream.label for stream in opened.sensors])
     judge = None if truth is None else Judge(opened.truth(truth, names), names, angles)

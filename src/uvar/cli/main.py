@@ -52,6 +52,7 @@ def track(
     from uvar.cli.terminal import run_and_report
     from uvar.files.model_file import read_setting
 
+    output = None if output == Path("-") else output
     run_and_report(
         lambda progress: uvar.track(
             uvar.load(model, set=dict(map(read_setting, settings or []))),

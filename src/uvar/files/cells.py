@@ -13,7 +13,9 @@ from uvar.files.tables import Table
 from uvar.tracking import stamps as times
 from uvar.tracking.stamps import Stamps
 
-_MISSING = ("", "nan", "-nan", "nat", "na", "n/a", "#n/a", "null", "none")
+MISSING = ("", "nan", "-nan", "nat", "na", "<na>", "n/a", "#n/a", "null", "none")
+# With no unit given, a larger time is surely an epoch in a smaller unit: this is 3,000 years.
+MAX_PLAIN_SECONDS = 1e11
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
 _ZONE = r":\d\d(\.\d*)?(Z|[+-]\d\d(:?\d\d)?)$"
 # Spellings of a date and time that cannot be mistaken, each rewritten towards ISO 8601.
@@ -33,7 +35,7 @@ _DATE_SPELLINGS = (
 def as_text(column: Any) -> Any:
     """A column as trimmed Arrow strings. A float becomes its shortest decimal."""
     if isinstance(column, np.ndarray):
-        plain = column.dtype.kind in "iuf" and column.dtype != np.float16
+        plain = column.dtype.isnative and (column.dtype.kind in "iu" or column.dtype.char in "fd")
         column = pa.array(column).cast(pa.string()) if plain else pa.array([*map(str, column)], pa.string())
     return pc.utf8_trim_whitespace(column)
 
@@ -65,12 +67,10 @@ class CellReader:
         result[~np.isfinite(values)] = np.nan
         return result
 
-    def stamps(self, column: Any, header: str, lines: Ints, unit: int) -> Stamps:
+    def stamps(self, column: Any, header: str, lines: Ints, unit: int | None) -> Stamps:
         """NaN where a cell is empty."""
         if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
-            self.clock = "numbers" if column.dtype.kind == "m" else "dates with no time zone"
-            counts = column.astype(f"{column.dtype.kind}8[ns]").view(np.int64)
-            return np.where(np.isnat(column), np.nan, times.from_integers(counts, 10**6))
+            return self._numpy_times(column, header, lines)
         if not isinstance(column, np.ndarray) and self._table.separator == ",":
             stamps = _decimals(column, unit)
             if np.isfinite(stamps).all() and len(stamps) and self.clock in (None, "numbers"):
@@ -83,18 +83,18 @@ class CellReader:
         if self.clock not in (None, "numbers"):
             return self._dates(text, header, lines)
         stamps = _decimals(self._with_points(text, header, lines).fill_null(""), unit)
-        self._refuse(
-            np.isnan(stamps) & _flags(text.is_valid()),
-            text,
-            header,
-            lines,
-            "is neither a number nor an ISO 8601 date",
-        )
-        cause = (
-            f'is too large for seconds; give its unit, as in time = {{ column = "{header}", unit = "ns" }}'
-        )
+        unread = np.isnan(stamps) & _flags(text.is_valid())
+        self._refuse(unread, text, header, lines, "is neither a number nor an ISO 8601 date")
+        cause = f'is too large a time; give its unit, as in time = {{ column = "{header}", unit = "ms" }}'
         self._refuse(np.isinf(stamps), text, header, lines, cause)
         return stamps
+
+    def _numpy_times(self, column: Any, header: str, lines: Ints) -> Stamps:
+        self.clock = "numbers" if column.dtype.kind == "m" else "dates with no time zone"
+        counts, missing = column.astype(f"{column.dtype.kind}8[ns]"), np.isnat(column)
+        if (changed := (counts.astype(column.dtype) != column) & ~missing).any():
+            self._refuse(changed, as_text(column), header, lines, "does not fit in 64 bits of nanoseconds")
+        return np.where(missing, np.nan, times.from_integers(counts.view(np.int64), 10**6))
 
     def _parsed(self, column: Any, header: str, lines: Ints) -> Any:
         if not isinstance(column, np.ndarray) and self._table.separator == ",":
@@ -117,7 +117,7 @@ class CellReader:
 
     @staticmethod
     def _present(text: Any) -> Any:
-        return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(_MISSING)), None, text)
+        return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
 
     def _with_points(self, text: Any, header: str, lines: Ints) -> Any:
         """Read a comma as a decimal mark, unless it could separate thousands."""
@@ -174,12 +174,14 @@ def _flags(array: Any) -> Flags:
     return flags
 
 
-def _decimals(text: Any, unit: int) -> Stamps:
+def _decimals(text: Any, unit: int | None) -> Stamps:
     stamps = np.empty(len(text), dtype=complex)
     _, offsets, data = text.buffers()
     # Copies, because Numba would compile again for Arrow's read-only memory.
     starts = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1].copy()
-    times.parse(np.frombuffer(data or b"", np.uint8).copy(), starts, unit, stamps)
+    times.parse(np.frombuffer(data or b"", np.uint8).copy(), starts, unit or 0, stamps)
+    if unit is None:
+        stamps[np.abs(stamps.real) > 1000 * MAX_PLAIN_SECONDS] = np.inf
     return stamps
 
 

@@ -1,6 +1,6 @@
 """Find a model's columns in a table, and look values up by key."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -8,33 +8,49 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError, suggest
-from uvar.files.cells import CellReader, as_text, is_blank
+from uvar.files.cells import MISSING, CellReader, as_text, is_blank
 from uvar.files.tables import Table
-from uvar.models.entries import File
+from uvar.models.entries import File, stem
 
 
 class Columns:
     """A table under the model's names for its columns. Letter case matters only where it tells two apart."""
 
-    def __init__(self, table: Table, file: File) -> None:
-        self.table, self.file = table, file
+    def __init__(self, table: Table, file: File, vocabulary: Collection[str]) -> None:
+        """A header in the model's `vocabulary` never stands for a name in another case."""
+        self.table, self.file, self._vocabulary = table, file, vocabulary
         self._renamed = {name: self._header(header, file.place) for name, header in file.columns.items()}
         taken = self._renamed.values()
         self.names = [*self._renamed, *(h for k, h in enumerate(table.headers) if h and k not in taken)]
 
     def find(self, name: str) -> int | None:
-        index = self._renamed.get(name, self.find_header(name) if name not in self._renamed else None)
-        return None if name not in self._renamed and index in self._renamed.values() else index
+        if name in self._renamed:
+            return self._renamed[name]
+        index = self.find_header(name)
+        return None if index in self._renamed.values() else index
+
+    def width(self, name: str) -> int:
+        """How many columns `name[0]`, `name[1]` and so on there are."""
+        return sum(other != name and stem(other) == name for other in self.names)
 
     def require(self, name: str, needed_by: str) -> int:
-        if (index := self.find(name)) is None:
+        if (index := self.find(name)) is None and (width := self.width(name)):
+            raise InputError(
+                f"{self.table.header_place}: {name!r} has {width} columns, but {needed_by} takes it for one "
+                f"number; a function takes a vector from the log as {name}[:{width}]"
+            )
+        if index is None:
             raise self._missing(name, self.names, needed_by)
         return index
 
     def find_header(self, header: str) -> int | None:
         headers = self.table.headers
         found = [k for k, h in enumerate(headers) if h == header]
-        found = found or [k for k, h in enumerate(headers) if h.casefold() == header.casefold()]
+        found = found or [
+            k
+            for k, h in enumerate(headers)
+            if h.casefold() == header.casefold() and h not in self._vocabulary
+        ]
         if len(found) > 1:
             raise InputError(f"{self.table.header_place}: there are {len(found)} columns named {header!r}")
         return found[0] if found else None
@@ -97,7 +113,7 @@ class KeyedTable:
         which, rows = encoded.indices.to_numpy(), []
         for k, text in enumerate(encoded.dictionary.to_pylist()):
             found = {self._rows[text]} if text in self._rows else self._alike.get(_loosely(text), set())
-            if len(found) != 1 and text.casefold() not in ("", "nan", "none", "na", "n/a", "null"):
+            if len(found) != 1 and text.casefold() not in MISSING:
                 raise InputError(
                     f"{label} {lines[which == k][0]}: {self._key} {text!r:.60} is not in {self._name}"
                 )

@@ -1,14 +1,15 @@
 """Match the names in a model's formulas to the columns of a log."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from uvar.errors import InputError, suggest
 from uvar.files.columns import Columns, KeyedTable
+from uvar.files.csv_table import CsvTable
 from uvar.files.sources import LogSource, Sources
 from uvar.files.streams import Notes, RowReader, Wanted
-from uvar.files.tables import CsvTable
+from uvar.models.entries import stem
 from uvar.models.system import Part, System
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking.timeline import Stream, motion_columns, sensor_columns
@@ -40,18 +41,16 @@ class Log:
     def _input_streams(self) -> list[Stream]:
         system, names = self._system, motion_columns(self._system)[1:]
         file_names = system.inputs
-        if not file_names and self.sources.arrays:
-            file_names = [*dict.fromkeys(name.partition("[")[0].partition(".")[0] for name in names)]
-        files: dict[str, Columns] = {}
-        for name in file_names:
-            columns = self.sources.open(name, self._expected(names))
-            files |= {} if any(columns.table is other.table for other in files.values()) else {name: columns}
+        if not file_names and self.sources.in_memory:
+            # Each array that the motion reads is then an input of its own.
+            file_names = [*dict.fromkeys(stem(name).partition(".")[0] for name in names)]
+            file_names = file_names or ([] if system.sensors else ["time"])
+        files = {name: self.sources.open(name, self._expected(names)) for name in file_names}
         wanted: dict[str, list[Wanted]] = {name: [] for name in files}
         for file, want in (self._resolve(name, system.motion, files) for name in names):
             wanted[file].append(want)
-        for name, columns in files.items():
-            readings = system.sensors[name].equations if name in system.sensors else ()
-            self._refuse_double_meanings(system.motion, columns, readings)
+        for columns in files.values():
+            self._refuse_double_meanings(system.motion, columns)
             for column in columns.file.unknown:
                 columns.require(column, columns.file.place)
         return [
@@ -61,7 +60,7 @@ class Log:
     def _sensor_stream(self, name: str) -> Stream:
         part, names = self._system.sensors[name], sensor_columns(self._system, name)
         columns = self.sources.open(name, self._expected(names))
-        self._refuse_double_meanings(part, columns, part.equations)
+        self._refuse_double_meanings(part, columns)
         wanted = [
             Wanted(f"={c}", columns.require(c, equation.place)) for c, equation in part.equations.items()
         ]
@@ -112,43 +111,64 @@ class Log:
         found = {
             file: index for file, columns in files.items() if (index := columns.find(column)) is not None
         }
+        if stem(column) in found and all(files[file].table is self.sources.arrays for file in found):
+            found = {stem(column): found[stem(column)]}
         if len(found) > 1:
             options = " or ".join(f"{file}.{column}" for file in found)
             raise InputError(f"{place}: {column!r} is a column of more than one input file; write {options}")
-        if not found and owner and files:
-            next(iter(files.values())).require(column, place)
         if not found:
-            known = [*system.declared, *(header for columns in files.values() for header in columns.names)]
-            where = " or ".join(columns.table.header_place for columns in files.values()) or "any input file"
-            raise InputError(
-                f"{place}: unknown name {name!r}: the model does not declare it, and it is not a column of "
-                f"{where}; {suggest(name, set(known) - {name})}"
-            )
+            for columns in files.values():
+                if owner or columns.width(column):
+                    columns.require(column, place)
+            raise self._unknown(name, place, files)
         ((file, index),) = found.items()
         return file, Wanted(name, index, self.keyed.get(name))
 
-    def _refuse_double_meanings(self, part: Part, columns: Columns, readings: Collection[str]) -> None:
-        declared = self._system.declared
-        for name, place in part.uses.items() if columns.table is not self.sources.arrays else ():
-            in_scope = name in declared and (name != "dt" or part is self._system.motion)
-            if in_scope and name in columns.names and name not in readings:
+    def _unknown(self, name: str, place: str, files: Mapping[str, Columns]) -> InputError:
+        known = {*self._system.declared, *(header for columns in files.values() for header in columns.names)}
+        headers = " or ".join(dict.fromkeys(columns.table.header_place for columns in files.values()))
+        where = f"it is not a column of {headers}" if files else "the motion lists no inputs"
+        return InputError(
+            f"{place}: unknown name {name!r}: the model does not declare it, and {where}; "
+            f"{suggest(name, sorted(known - {name}))}"
+        )
+
+    def _refuse_double_meanings(self, part: Part, columns: Columns) -> None:
+        """A name in a formula may also be a column only if a sensor reads that column."""
+        system, declared = self._system, self._system.declared
+        readings = {stem(column) for sensor in self._sensors_of(columns) for column in sensor.equations}
+        for name, place in part.uses.items():
+            in_scope = name in declared and (name != "dt" or part is system.motion)
+            if in_scope and name in map(stem, columns.names) and name not in readings:
                 raise InputError(
                     f"{place}: {name!r} is {declared[name]} and also a column of "
                     f"{columns.table.header_place}; "
                     f'rename one, as with columns = {{ logged_{name} = "{name}" }} under [files]'
                 )
 
+    def _sensors_of(self, columns: Columns) -> list[Part]:
+        """The sensors that read this table."""
+        system, file = self._system, columns.file
+        return [
+            part
+            for name, part in system.sensors.items()
+            if columns.table is self.sources.arrays
+            or system.files[name] is file
+            or (file.path and file.path == system.files[name].path)
+        ]
+
     def _curve(self, curve: NamedCurve) -> Curve:
         system, ((owner, x), (other, y)) = self._system, (name.split(".", 1) for name in curve)
-        parts = (system.motion, system.outputs, *system.sensors.values())
-        place = next((part.uses[curve.xs] for part in parts if curve.xs in part.uses), "the model")
+        place = next((part.uses[curve.xs] for part in system.parts if curve.xs in part.uses), "the model")
         if owner != other or system.tables.get(owner, "") is not None:
             raise InputError(f"{place}: interp needs two columns of one table in [tables] that has no key")
         columns = self.sources.open(owner, [x, y])
         lines, values, _ = columns.whole([columns.require(x, place), columns.require(y, place)])
         if (empty := np.isnan(values).any(axis=(1, 2))).any():
             raise InputError(f"{columns.table.label} {lines[empty][0]}: a curve needs a number in every cell")
+        if (values[..., 0] != values[..., 1]).any():
+            raise InputError(f"{columns.table.name}: a curve needs float64, as it cannot be widened further")
         try:
-            return Curve.through(*values.mean(axis=2).T)
+            return Curve.through(*values[..., 0].T)
         except InputError as error:
             raise InputError(f"{columns.table.name}: {error}") from None

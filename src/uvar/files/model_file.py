@@ -1,5 +1,6 @@
 """Read a model file."""
 
+import copy
 import os
 import re
 import tomllib
@@ -7,14 +8,16 @@ from collections.abc import Mapping
 from pathlib import Path as FilePath
 from typing import Any
 
-from uvar.errors import InputError
+from uvar.errors import InputError, suggest
 from uvar.models.entries import Entry, Path
 from uvar.models.system import System
 from uvar.tape.formulas import decimal
 
 MAX_BYTES = 1_000_000
+MAX_KEY_PARTS = 20
 _TABLES = ("state", "noise", "constants", "define", "outputs", "tables", "motion", "sensors", "files")
-_KEY = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
+_KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY}[ \t]*+){{{MAX_KEY_PARTS}}}")
 _LINE = re.compile(rf"\s*(\[)?\s*({_KEY}(?:\s*\.\s*{_KEY})*)\s*[\]=]")
 
 
@@ -22,7 +25,8 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
     """The system that a model file describes. `set` overrides keys, as in {"noise.dv.within": [-1, 1]}."""
     text = _read(FilePath(path))
     tables = _parse(text, str(path))
-    lines, changed = _lines(text), [_override(tables, key, value) for key, value in (set or {}).items()]
+    lines, named = _lines(text), _names(tables)
+    changed = [_override(tables, key, value) for key, value in (set or {}).items()]
     moved: Path = ("motion",)
 
     def locate(keys: Path) -> str:
@@ -51,6 +55,9 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
     rest: dict[str, Any] = {table: tables.get(table) for table in _TABLES if table not in ("state", "motion")}
     system = System(tables.get("state", {}), motion, inputs=inputs, locate=locate, **rest)
     system.path = os.path.abspath(path)
+    for name, table in _names(tables).items():
+        if name not in named and name not in system.vocabulary:
+            raise InputError(f"{path}: cannot set {table}.{name}, which nothing uses; {suggest(name, named)}")
     return system
 
 
@@ -66,6 +73,9 @@ def read_setting(text: str) -> tuple[str, Any]:
 
 
 def _parse(text: str, source: str) -> dict[str, Any]:
+    if deep := _DEEP_KEY.search(text):  # tomllib would take minutes over a long one
+        line = text.count("\n", 0, deep.start()) + 1
+        raise InputError(f"{source}, line {line}: a key may have at most {MAX_KEY_PARTS} parts")
     try:
         return tomllib.loads(text, parse_float=decimal)
     except ValueError as error:
@@ -76,9 +86,11 @@ def _parse(text: str, source: str) -> dict[str, Any]:
 
 def _read(path: FilePath) -> str:
     try:
-        if path.stat().st_size > MAX_BYTES:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
             raise InputError(f"{path}: a model file may be at most {MAX_BYTES:,} bytes")
-        return path.read_text(encoding="utf-8-sig")
+        return content.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -98,11 +110,17 @@ def _lines(text: str) -> dict[Path, int]:
     return found
 
 
+def _names(tables: Mapping[str, Any]) -> dict[str, str]:
+    """The names that do nothing unless a formula uses them, each with its table."""
+    kinds = (table for table in ("constants", "noise", "define") if isinstance(tables.get(table), dict))
+    return {name: table for table in kinds for name in tables[table]}
+
+
 def _override(tables: dict[str, Any], key: str, value: Any) -> Path:
     *parents, last = key.split(".")
     for parent in parents:
         tables = tables.setdefault(parent, {})
         if not isinstance(tables, dict):
             raise InputError(f"cannot set {key}: {parent} is not a table")
-    tables[last] = value
+    tables[last] = copy.deepcopy(value)  # a later override may change it
     return (*parents, last)

@@ -73,7 +73,7 @@ class RowReader:
             whole = Rows.join([*rows])
             if not self._is_sorted([whole.stamps]):
                 whole = whole.take(np.argsort(whole.stamps, kind="stable"))
-                self._is_sorted([whole.stamps[-1:]])
+                self._note_end(whole.stamps)
             yield whole
 
     def _is_sorted(self, chunks: Iterable[Stamps]) -> bool:
@@ -83,8 +83,11 @@ class RowReader:
             last = np.append(last[-1:], stamps[~np.isnan(stamps)])
             if (last[1:] < last[:-1]).any():
                 return False
-        self._notes.end = max([self._notes.end, *times.seconds(last[-1:])])
+        self._note_end(last)
         return True
+
+    def _note_end(self, stamps: Stamps) -> None:
+        self._notes.end = max([self._notes.end, *times.seconds(stamps[-1:])])
 
     def _stamps(self, chunk: Chunk) -> Stamps:
         if self._time is None:

@@ -14,6 +14,7 @@ from uvar.tracking import stamps as times
 from uvar.tracking.stamps import Stamps
 
 DROPPED = -1
+_EARLY = "came before every input had a value"
 
 
 class Rows(NamedTuple):
@@ -119,7 +120,7 @@ class Timeline:
             if len(stamps):
                 yield Block(stamps, self._motion(stamps), *self._readings(stamps, readings))
         if self._previous is None:
-            waiting = [f"{h.stream.label.rpartition(',')[0]}" for h in self._held if not h.has_begun]
+            waiting = [h.stream.label.rpartition(",")[0] for h in self._held if not h.has_begun]
             cause = f"{waiting[0]} never gives every input a value" if waiting else "the log has no rows"
             raise InputError(f"there is nothing to track: {cause}")
 
@@ -129,10 +130,12 @@ class Timeline:
         for held in self._held:
             ready &= held.is_known(stamps)
         stamps = stamps[np.argmax(ready) if ready.any() else len(stamps) :]
+        for held in self._held:
+            self._skipped.note(held.stream.label, _EARLY, held.forget_before(stamps[:1]))
         kept = []
         for stream, rows in zip(self._sensors, readings, strict=True):
             early = np.searchsorted(rows.stamps, stamps[0]) if len(stamps) else len(rows.stamps)
-            self._skipped.note(stream.label, "came before every input had a value", rows.lines[:early])
+            self._skipped.note(stream.label, _EARLY, rows.lines[:early])
             kept.append(rows.take(slice(early, None)))
         return stamps, kept
 
@@ -193,9 +196,9 @@ class _Input:
         ranges = [unknown_range(system, stream.name, name) or (np.nan, np.nan) for name in stream.columns]
         self._unknown = np.array(ranges, dtype=float).reshape(-1, 2)
         max_age = system.files[stream.name].max_age if stream.name in system.files else None
-        self._max_age = None if max_age is None else times.from_decimal(max_age)
+        self._max_age = None if max_age is None or max_age > 2**60 else times.from_decimal(max_age)
         # A row from the beginning of time stands for "before the first row".
-        self._rows = Rows(np.array([-(2.0**60) + 0j]), np.zeros(1, np.int64), self._unknown[None])
+        self._rows = Rows(np.array([-(2.0**60) + 0j]), np.array([-1]), self._unknown[None])
         self.has_begun = False
 
     def receive(self, rows: Rows) -> None:
@@ -207,6 +210,13 @@ class _Input:
         known: Flags = ~np.any(np.isnan(self._values(stamps, stamps)[0]), axis=(1, 2))
         self.has_begun |= bool(known.any())
         return known
+
+    def forget_before(self, start: Stamps) -> Ints:
+        """Drop the rows that no longer hold at the start, or all but the last if there is none yet."""
+        rows = self._rows
+        count = np.searchsorted(rows.stamps, start[0], side="right") if len(start) else len(rows.stamps)
+        self._rows, lines = rows.take(slice(count - 1, None)), rows.lines[: count - 1]
+        return lines[lines >= 0]
 
     def over(self, start: Stamps, stop: Stamps) -> Floats:
         values, index = self._values(start, stop)
@@ -247,7 +257,9 @@ class _Input:
             values = np.stack([lo[..., 0], hi[..., 1]], axis=-1)
             values[disputed] = self._widened(values)[disputed]
             for step, column in np.argwhere(disputed & np.isnan(values[..., 0]))[:1]:
-                first, second = rows.lines[starts[step] : starts[step] + 2]
+                here = rows.take(np.flatnonzero(rows.stamps == rows.stamps[starts[step]]))
+                given = here.values[:, column, 0]
+                first, second = sorted(here.lines[[np.nanargmin(given), np.nanargmax(given)]])
                 raise self._hole(second, column, f"has two values at one time stamp (see {first} too)")
             rows = Rows(rows.stamps[starts], rows.lines[starts], values)
         return rows._replace(values=np.where(np.isnan(rows.values), self._unknown, rows.values))
