@@ -129,6 +129,7 @@ def test_bad_input_exits_with_2_and_one_message(options, message):
 
 def test_a_failed_run_leaves_the_old_output(monkeypatch):
     monkeypatch.setattr("uvar.files.csv_table.CHUNK_BYTES", 64)
+    monkeypatch.setattr("uvar.files.csv_table.WHOLE_UP_TO", 1)
     Path("log.csv").write_text(LOG + "1,far\n")
     Path("out.csv").write_text("old")
     result = track("-o", "out.csv")

@@ -92,6 +92,7 @@ def test_files_as_people_save_them(track, form):
         ("laser", LASER + "3,1,2,5\n", "laser.csv, line 4: the row has 4 cells, but the header has 3"),
         ("laser", LASER + '3,1,"2\n4,1,2\n5,1,2\n', "laser.csv, line 4: a quote opens here"),
         ("laser", LASER + '3,"1,2\n4,1,2\n5,1,2\n', "laser.csv, line 4: a quote opens here"),
+        ("laser", LASER.replace("9.5", "9.5,") + "3,1,2\n", "laser.csv, line 2: the row has 4 cells"),
         ("laser", LASER + LASER, "laser.csv, line 4: 'time' in column 'time' is neither"),
         ("laser", "0,1,2\n" + LASER, "laser.csv, line 1: a row of numbers is above the header"),
         ("laser", "time,post,rng\n", "laser.csv, line 1: there is no column 'range'"),
@@ -103,7 +104,8 @@ def test_files_as_people_save_them(track, form):
             'time,post,range\n0,1,"1,234"\n',
             "line 2: '1,234' in column 'range' has a comma that could",
         ),
-        ("laser", "time;post;range\n0;1;1.234\n1;1;9,5\n", "line 3 has '9,5', but 2 has '1.234'"),
+        ("laser", "time;post;range\n0;1;1.234\n1;1;9,5\n", "line 3 has '9,5', but line 2 has '1.234'"),
+        ("laser", 'time,post,range\n0,1,"1,234.5"\n', "use no separator for thousands"),
         ("laser", "time  post range\n0 1  9.5\n", "laser.csv, line 2: spaces cannot both separate and pad"),
         ("laser", "", "laser.csv: the file is empty"),
         ("laser", "x" * 200_000, "laser.csv, line 1: a line must be under 100,000 characters"),
@@ -175,7 +177,7 @@ def test_a_column_of_two_input_files_must_name_its_file(track):
     def system(formula):
         return uv.System({"x": uv.Box(0, 0)}, {"x": formula}, inputs=["wheels", "other"])
 
-    with pytest.raises(uv.InputError, match="wheels.v or other.v"):
+    with pytest.raises(uv.InputError, match=r"wheels\.v or other\.v"):
         track(system("x + v"), other="time,v\n0,1\n")
     assert track(system("x + wheels.v - other.v")).hi[-1] == pytest.approx([2])
 
@@ -199,6 +201,12 @@ def test_one_file_can_be_the_whole_log(tmp_path):
     assert rows(uv.track(system, tmp_path / "all.csv", "box")) == np.array([[0, 2, 2], [1, 3, 3]])
     with pytest.raises(uv.InputError, match="give their folder"):
         uv.track(rail(), tmp_path / "all.csv")
+
+
+def test_a_row_of_both_an_input_and_a_sensor_is_counted_once():
+    system = uv.System(uv.Box(-9, 9), lambda x, u: x + u, {"y": lambda x: x})
+    run = uv.track(system, {"u": [np.nan, 1, 1], "y": [0, 1, 2]}, "box")
+    assert run.skipped == ["the log, row 0 came before every input had a value"]
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
@@ -242,7 +250,7 @@ def messy_log(rng, shuffled):
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
-@pytest.mark.parametrize("chunk_bytes", [64, 333, 1 << 20])
+@pytest.mark.parametrize("chunk_bytes", [64, 150, 333])
 def test_chunks_change_neither_the_result_nor_the_line_numbers(track, monkeypatch, chunk_bytes, shuffled):
     files, wild, short = messy_log(np.random.default_rng(chunk_bytes), shuffled)
     whole = track(**files)

@@ -121,13 +121,16 @@ class CellReader:
 
     def _with_points(self, text: Any, header: str, lines: Ints) -> Any:
         """Read a comma as a decimal mark, unless it could separate thousands."""
+        both = _flags(pc.match_substring_regex(text, r"\d[.,]\d+[.,]\d"))
+        self._refuse(both, text, header, lines, "is not a plain number; use no separator for thousands")
         for mark in ".,":
             found = _flags(pc.match_substring(text, mark))
             if found.any() and mark not in self._marks:
                 self._marks[mark] = f"{lines[found][0]} has {text[int(found.argmax())].as_py()!r}"
         if len(self._marks) == 2:
+            unit = self._table.label.rpartition(" ")[2]
             raise InputError(
-                f"{self._table.label} {self._marks[',']}, but {self._marks['.']}; "
+                f"{self._table.label} {self._marks[',']}, but {unit} {self._marks['.']}; "
                 "use one decimal mark, and no separator for thousands"
             )
         if "," in self._marks and self._table.separator != ";":

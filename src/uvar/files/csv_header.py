@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import statistics
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +22,12 @@ class Header:
     end: int  # the byte at which the rows start
     separator: str
     names: list[str]
+    quoted: bool  # whether the file has any quote, without which no cell can hold a line break
 
 
 def find_header(path: Path, expected: Collection[str]) -> Header:
     """The header is the first line that has the most of the `expected` columns."""
-    lines, wanted = _first_lines(path), {name.casefold() for name in expected}
+    (lines, quoted), wanted = _scan(path), {name.casefold() for name in expected}
 
     def fit(candidate: tuple[int, str]) -> tuple[int, bool, bool]:
         k, separator = candidate
@@ -49,22 +51,29 @@ def find_header(path: Path, expected: Collection[str]) -> Header:
         if len(cells) == len(names) > 1 and line[0] != "#" and all(map(_NUMERIC.fullmatch, cells)):
             raise InputError(f"{path}, line {number}: a row of numbers is above the header on line {at + 1}")
 
-    # Some programs end the header, or each row but the header, with a separator.
-    rows = (_cells(line, separator) for line in lines[at + 1 :] if not line.startswith("#"))
-    first = next(filter(any, rows), names)
-    if not any(first[len(names) :]) and not any(names[len(first) :]):
-        names = [*names, *[""] * len(first)][: len(first)]
-    return Header(at + 1, len("".join(lines[: at + 1]).encode()), separator, names)
+    rows = [_cells(line, separator) for line in lines[at + 1 :] if not line.startswith("#")]
+    end = len("".join(lines[: at + 1]).encode())
+    return Header(at + 1, end, separator, _as_wide_as_rows(names, rows), quoted)
 
 
-def _first_lines(path: Path) -> list[str]:
+def _as_wide_as_rows(names: list[str], rows: list[list[str]]) -> list[str]:
+    """Some programs end the header, or each row but the header, with a separator."""
+    width = statistics.mode([len(row) for row in rows if any(row)] or [len(names)])
+    if any(names[width:]) or any(cell for row in rows for cell in row[len(names) :]):
+        return names
+    return [*names, *[""] * width][:width]
+
+
+def _scan(path: Path) -> tuple[list[str], bool]:
+    """A file's first lines, and whether it has any quote."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: expected a plain file, not a folder, a pipe or a device")
     try:
         with path.open(encoding="utf-8", newline="") as file:
             lines = [*itertools.islice(iter(lambda: file.readline(MAX_LINE), ""), HEADER_WITHIN + 1)]
-            while file.read(1 << 20):
-                pass  # Arrow would print a traceback for a bad byte in a ragged row
+            # All of it is decoded here, since Arrow prints a traceback for a bad byte in a ragged row.
+            pieces = itertools.chain(lines, iter(lambda: file.read(1 << 16), ""))
+            quoted = sum('"' in piece for piece in pieces) > 0
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -74,7 +83,7 @@ def _first_lines(path: Path) -> list[str]:
             raise InputError(f"{path}, line {number}: a line must be under {MAX_LINE:,} characters")
         if "\0" in line.rstrip("\0"):  # a logger that loses power leaves zeros at the end
             raise _not_utf8(path, number)
-    return lines
+    return lines, quoted
 
 
 def _first_undecodable(path: Path) -> int:
@@ -88,5 +97,6 @@ def _not_utf8(path: Path, line: int) -> InputError:
 
 def _cells(line: str, separator: str) -> list[str]:
     """Excel may start a header with a byte-order mark, NumPy with # and rostopic with %."""
-    text = re.sub("^\ufeff?([#%]+ *)?", "", line)
+    text = line.lstrip("\ufeff")
+    text = text.lstrip("#% ") if text.startswith(("#", "%")) else text
     return [cell.strip().strip('"') for cell in next(csv.reader([text], delimiter=separator), [])]

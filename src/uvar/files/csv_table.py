@@ -1,5 +1,6 @@
 """A CSV file as a table of text cells, read a chunk at a time, with each row's line number."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -15,7 +16,8 @@ from uvar.errors import InputError
 from uvar.files.csv_header import find_header
 from uvar.files.tables import Chunk
 
-CHUNK_BYTES = 4 << 20  # which also limits the length of a row
+CHUNK_BYTES = 1 << 19  # Arrow reads some 32 chunks ahead. It also limits the length of a row
+WHOLE_UP_TO = 8  # chunks: a file this short is read as one, which saves checking its order first
 _BREAK = r"\r\n|\r|\n"
 _OPEN_QUOTE = "a quote opens here and swallows the next rows"
 
@@ -59,17 +61,19 @@ class CsvTable:
             return "skip"
 
         names = [str(k) for k in range(len(self.headers))]
-        reading = pa.csv.ReadOptions(use_threads=False, block_size=CHUNK_BYTES, column_names=names)
+        size = os.path.getsize(self.name)
+        block = size if size <= WHOLE_UP_TO * CHUNK_BYTES else CHUNK_BYTES
+        reading = pa.csv.ReadOptions(use_threads=False, block_size=block, column_names=names)
         parsing = pa.csv.ParseOptions(
             delimiter=self.separator,
-            newlines_in_values=True,
+            newlines_in_values=self._header.quoted,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         )
         converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         try:
             with pa.OSFile(self.name) as file:
-                if file.size() > self._header.end:
+                if size > self._header.end:
                     file.seek(self._header.end)
                     yield from pa.csv.open_csv(file, reading, parsing, converting)
         except pa.ArrowInvalid as error:
@@ -79,7 +83,7 @@ class CsvTable:
     def _line_breaks(self, batch: Any, lines: Ints) -> Ints:
         """How many each row has inside its cells."""
         total = np.zeros(len(batch), dtype=np.int64)
-        for column in batch.columns:
+        for column in batch.columns if self._header.quoted else ():
             text = bytes(column.buffers()[2] or b"")
             if b"\n" in text or b"\r" in text:
                 breaks = pc.count_substring_regex(column, _BREAK).to_numpy()

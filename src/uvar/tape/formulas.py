@@ -58,6 +58,8 @@ class Formula:
         if len(text) > MAX_LENGTH:
             raise InputError(f"the formula is longer than {MAX_LENGTH:,} characters; split it with [define]")
         self._text = " ".join(text.split())
+        if not self._text:
+            raise InputError("the formula is empty")
         if "#" in text:
             raise InputError("a formula cannot hold '#'; put the comment after the closing quote")
         if any(quote in text for quote in "'\""):

@@ -130,8 +130,10 @@ class Timeline:
         for held in self._held:
             ready &= held.is_known(stamps)
         stamps = stamps[np.argmax(ready) if ready.any() else len(stamps) :]
-        for held in self._held:
-            self._skipped.note(held.stream.label, _EARLY, held.forget_before(stamps[:1]))
+        unused = {held.stream.label: held.forget_before(stamps[:1]) for held in self._held}
+        for label, lines in unused.items():
+            if all(label != stream.label for stream in self._sensors):  # or its rows would count twice
+                self._skipped.note(label, _EARLY, lines)
         kept = []
         for stream, rows in zip(self._sensors, readings, strict=True):
             early = np.searchsorted(rows.stamps, stamps[0]) if len(stamps) else len(rows.stamps)
