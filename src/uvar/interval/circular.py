@@ -41,14 +41,19 @@ def _half_turns(a: Interval) -> Interval:
 
 
 @inlined
+def _horner(value: float, s: float, a: float, b: float) -> float:
+    """Two steps of Horner's rule. A loop over them would not vectorise."""
+    return multiply_add(multiply_add(value, s, a), s, b)
+
+
+@inlined
 def _sin_pi(t: float) -> float:
     """sin(pi t). The reduction is exact, and unlike a call to the maths library this vectorises."""
     whole = np.rint(t)
     r: float = t - whole
-    value: float = _SERIES[0]
-    for k in range(1, len(_SERIES)):
-        value = multiply_add(value, r * r, _SERIES[k])
-    value *= r
+    c, s = _SERIES, r * r
+    value = _horner(_horner(_horner(c[0], s, c[1], c[2]), s, c[3], c[4]), s, c[5], c[6])
+    value = _horner(_horner(value, s, c[7], c[8]), s, c[9], c[10]) * r
     return value if 2 * np.floor(0.5 * whole) == whole else -value
 
 

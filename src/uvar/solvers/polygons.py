@@ -106,17 +106,16 @@ def transform(h: Floats, row_x: Vector, row_y: Vector, error: float, scratch: Fl
 @inlined
 def widen(spread: Floats, gx: float, gy: float) -> None:
     """Add the segment from -g to g to a shape that is symmetric about 0, so that half its bounds suffice."""
-    for k in range(_HALF):
+    # Numba would unroll a loop whose length it knew to be so short, and then not vectorise it.
+    for k in range(min(len(spread), _HALF)):
         spread[k] += abs(multiply_add(DX[k], gx, DY[k] * gy))
 
 
 @inlined
 def add_shape(h: Floats, spread: Floats, x: float, y: float, error: float) -> None:
     """Add a shape from `widen`, centred on (x, y), whose bounds may be off by `error`. This clears it."""
-    for k in range(_HALF):
-        spread[k] = spread[k + _HALF] = spread[k] + error
-    for k in range(SIDES):
-        growth = multiply_add(DX[k], x, multiply_add(DY[k], y, spread[k]))
-        h[k] = least(h[k] + multiply_add(abs(h[k]), EPS, growth), INF)
-    for k in range(_HALF):
+    for k in range(min(len(spread), _HALF)):
+        shift, width = multiply_add(DX[k], x, DY[k] * y), spread[k] + error
+        h[k] = least(h[k] + multiply_add(abs(h[k]), EPS, width + shift), INF)
+        h[k + _HALF] = least(h[k + _HALF] + multiply_add(abs(h[k + _HALF]), EPS, width - shift), INF)
         spread[k] = 0.0
