@@ -44,7 +44,8 @@ def find_header(path: Path, expected: Collection[str]) -> Header:
     ]
     if not candidates:
         raise InputError(f"{path}: the file is empty")
-    at, separator = max(candidates, key=fit)
+    likely = {k for k, line in enumerate(map(str.casefold, lines)) if any(name in line for name in wanted)}
+    at, separator = max([c for c in candidates if c[0] in likely] or candidates, key=fit)
     names = _cells(lines[at], separator)
     for number, line in enumerate(lines[:at], 1):
         cells = _cells(line, separator)

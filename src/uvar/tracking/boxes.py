@@ -16,7 +16,7 @@ from uvar.tracking.program import MOTION, OUTPUTS, SENSORS, Builder, Program, ev
 from uvar.tracking.timeline import DROPPED, Block
 
 MAX_PASSES = 12
-WORTH_REPEATING = 0.9  # a pass that leaves some state under this share of its width earns another
+WORTH_REPEATING = 0.8  # a pass that leaves some state under this share of its width earns another
 # Readings cut little from a box with a wide angle, so they are applied to slices of it.
 WIDE_ANGLE, SLICES = math.pi, 8
 _BOX = 0  # the box's own column; the slices borrow it and the next ones

@@ -126,9 +126,10 @@ class Timeline:
 
     def _from_start(self, stamps: Stamps, readings: list[Rows]) -> tuple[Stamps, list[Rows]]:
         """Tracking starts once every input has a value."""
-        ready = np.ones(len(stamps), dtype=bool)
-        for held in self._held:
-            ready &= held.is_known(stamps)
+        for some in (stamps[:100], stamps):  # it is nearly always among the first
+            ready = np.all([np.ones(len(some), bool), *(held.is_known(some) for held in self._held)], axis=0)
+            if ready.any():
+                break
         stamps = stamps[np.argmax(ready) if ready.any() else len(stamps) :]
         unused = {held.stream.label: held.forget_before(stamps[:1]) for held in self._held}
         for label, lines in unused.items():
@@ -235,7 +236,7 @@ class _Input:
 
     def _values(self, start: Stamps, stop: Stamps) -> tuple[Floats, Ints]:
         index = np.searchsorted(self._rows.stamps, start, side="right") - 1
-        values = self._rows.values[index]
+        values = self._rows.values.take(index, axis=0)
         if self._max_age is not None:
             since = self._rows.stamps[index]
             expires = times.elapsed(since, stop) > self._max_age

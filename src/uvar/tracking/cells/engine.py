@@ -48,8 +48,8 @@ MAX_ROUNDS = 6
 
 class Tuning(NamedTuple):
     moving_growth: float = 5.0  # regrid once the cells have grown this many times ...
-    reading_growth: float = 1.6  # ... or this many, when a reading is about to use them
-    shrink: float = 0.5  # apply readings again if they left a state under this share of its width
+    reading_growth: float = 2.0  # ... or this many, when a reading is about to use them
+    shrink: float = 0.65  # apply readings again if they left a state under this share of its width
     too_bent: float = 0.9  # divide the bent states further above this, and less under a third of it
     patience: int = 4  # updates in a row that must be too bent first
     max_level: int = 4
