@@ -62,8 +62,8 @@ def main(shared, repeats):
                 score = json.loads(output_of(sys.executable, shared / "referee" / "score.py", output, log))
                 cpu, wall = map(min, zip(*times[who], strict=True))
                 print(
-                    f"| {name} | {who} | {100 * score['inside']:g}% | {score['lost']:.0f} | {score['ratio']:.3f} "
-                    f"| {cpu:.3f} | {wall:.3f} | {min(times['codac'])[0] / cpu:.1f} |",
+                    f"| {name} | {who} | {100 * score['inside']:g}% | {score['lost']:.0f} "
+                    f"| {score['ratio']:.3f} | {cpu:.3f} | {wall:.3f} | {min(times['codac'])[0] / cpu:.1f} |",
                     flush=True,
                 )
 

@@ -83,7 +83,7 @@ def _draw_map(axes: Any, run: Track, rows: slice, i: int, j: int) -> None:
             if k
             else {"alpha": 0.15, "label": "first set"}
         )
-        axes.add_artist(PathPatch(whole, color=_SET, lw=0, **style))
+        axes.add_artist(PathPatch(whole, color=_SET, lw=0, zorder=3 if k else 1, **style))
         # The first set may be far larger than the path, and then must not set the scale.
         size = np.ptp(whole.vertices, axis=0)
         if np.all(
