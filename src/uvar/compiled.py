@@ -150,6 +150,6 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 @functools.cache
 def _stamp() -> str:
     """A digest of every file that holds compiled code or the table of operations."""
-    marks = (b"@kernel", b"@inlined", b"@internal", b"(NamedTuple)")
+    marks = (b"@kernel", b"@inlined", b"@internal", b"intrinsic(", b"(NamedTuple)")
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     return hashlib.sha256(b"".join(s for s in sources if any(mark in s for mark in marks))).hexdigest()

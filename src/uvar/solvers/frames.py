@@ -10,14 +10,15 @@ import math
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.arithmetic import add
 from uvar.interval.rounding import EPS, INF, TINY, Interval, least, magnitude, most, up
-from uvar.solvers import polygons
+from uvar.solvers import lanes, polygons
+from uvar.solvers.lanes import Lanes
 from uvar.solvers.polygons import QUARTER, SIDES, Vector
 
 FRAME_SIZE = 10
 Matrix = tuple[float, float, float, float]  # row by row
 Frame = tuple[float, ...]  # M and its inverse
-Sum = tuple[float, float, float, float]  # of segments: its centre, the size of its terms, and their number
-NO_SEGMENTS = (0.0, 0.0, 0.0, 0.0)
+# A sum of segments: its spread about its centre, the centre, the size of its terms and their number.
+Sum = tuple[Lanes, float, float, float, float]
 
 
 @inlined
@@ -93,26 +94,31 @@ def confine(h: Floats, frame: Frame, n: Vector, limits: Interval, reach: Vector)
 
 
 @inlined
-def gather(spread: Floats, total: Sum, frame: Frame, g: Vector, along: Interval) -> Sum:
-    """Add the segment g * along to a sum of segments, which starts as NO_SEGMENTS and a clear `spread`."""
-    a, b, c, d = frame[0] * g[0], frame[1] * g[1], frame[2] * g[0], frame[3] * g[1]
-    middle, radius = 0.5 * (along[0] + along[1]), 0.5 * (along[1] - along[0])
-    polygons.widen(spread, (a + b) * radius, (c + d) * radius)
-    sizes = total[2] + (abs(a) + abs(b) + abs(c) + abs(d)) * (magnitude(along) + TINY)
-    return total[0] + (a + b) * middle, total[1] + (c + d) * middle, sizes, total[3] + 1
+def no_segments() -> Sum:
+    return lanes.add(0.0, 0.0), 0.0, 0.0, 0.0, 0.0
 
 
 @inlined
-def extend(h: Floats, spread: Floats, total: Sum) -> None:
-    """Add the gathered segments to a polygon."""
-    polygons.add_shape(h, spread, total[0], total[1], (8 + total[3]) * EPS * total[2] + TINY)
+def gather(total: Sum, frame: Frame, g: Vector, along: Interval) -> Sum:
+    """Add the segment g * along to a sum of segments."""
+    spread, x, y, sizes, count = total
+    a, b, c, d = frame[0] * g[0], frame[1] * g[1], frame[2] * g[0], frame[3] * g[1]
+    middle, radius = 0.5 * (along[0] + along[1]), 0.5 * (along[1] - along[0])
+    spread = polygons.widen(spread, (a + b) * radius, (c + d) * radius)
+    sizes += (abs(a) + abs(b) + abs(c) + abs(d)) * (magnitude(along) + TINY)
+    return spread, x + (a + b) * middle, y + (c + d) * middle, sizes, count + 1
+
+
+@inlined
+def extend(h: Floats, total: Sum) -> None:
+    """Add a sum of segments to a polygon."""
+    spread, x, y, sizes, count = total
+    polygons.add_shape(h, spread, x, y, (8 + count) * EPS * sizes + TINY)
 
 
 @internal
-def add_box(h: Floats, frame: Frame, x: Interval, y: Interval, spread: Floats) -> None:
-    clear(spread)
-    total = gather(spread, NO_SEGMENTS, frame, (1.0, 0.0), x)
-    extend(h, spread, gather(spread, total, frame, (0.0, 1.0), y))
+def add_box(h: Floats, frame: Frame, x: Interval, y: Interval) -> None:
+    extend(h, gather(gather(no_segments(), frame, (1.0, 0.0), x), frame, (0.0, 1.0), y))
 
 
 @inlined

@@ -8,10 +8,12 @@ allowance for rounding, so it holds even where the choice of blend was poor.
 
 import numpy as np
 
-from uvar.compiled import Floats, inlined, internal, multiply_add
+from uvar.compiled import Floats, inlined, internal
 from uvar.interval.rounding import EPS, INF, TINY, least, most
+from uvar.solvers import lanes
+from uvar.solvers.lanes import Lanes
 
-QUARTER = 8
+QUARTER = lanes.WIDTH // 2
 SIDES = 4 * QUARTER
 _HALF, _MASK = SIDES // 2, SIDES - 1
 SCRATCH_ROWS = 4
@@ -104,18 +106,26 @@ def transform(h: Floats, row_x: Vector, row_y: Vector, error: float, scratch: Fl
 
 
 @inlined
-def widen(spread: Floats, gx: float, gy: float) -> None:
-    """Add the segment from -g to g to a shape that is symmetric about 0, so that half its bounds suffice."""
-    # Numba would unroll a loop whose length it knew to be so short, and then not vectorise it.
-    for k in range(min(len(spread), _HALF)):
-        spread[k] += abs(multiply_add(DX[k], gx, DY[k] * gy))
+def _along_directions(x: float, y: float) -> Lanes:
+    """d[k] . (x, y) for the first half of the directions. The second half are their opposites."""
+    return lanes.add(lanes.multiply(lanes.load(DX, 0), x), lanes.multiply(lanes.load(DY, 0), y))
 
 
 @inlined
-def add_shape(h: Floats, spread: Floats, x: float, y: float, error: float) -> None:
-    """Add a shape from `widen`, centred on (x, y), whose bounds may be off by `error`. This clears it."""
-    for k in range(min(len(spread), _HALF)):
-        shift, width = multiply_add(DX[k], x, DY[k] * y), spread[k] + error
-        h[k] = least(h[k] + multiply_add(abs(h[k]), EPS, width + shift), INF)
-        h[k + _HALF] = least(h[k + _HALF] + multiply_add(abs(h[k + _HALF]), EPS, width - shift), INF)
-        spread[k] = 0.0
+def widen(spread: Lanes, gx: float, gy: float) -> Lanes:
+    """Add the segment from -g to g to a shape that is symmetric about 0, so that half its bounds suffice."""
+    return lanes.add_size(spread, _along_directions(gx, gy))
+
+
+@inlined
+def add_shape(h: Floats, spread: Lanes, x: float, y: float, error: float) -> None:
+    """Add a shape from `widen`, centred on (x, y), whose bounds may be off by `error`."""
+    width, shift = lanes.add(spread, error), _along_directions(x, y)
+    _grow(h, 0, lanes.add(width, shift))
+    _grow(h, _HALF, lanes.subtract(width, shift))
+
+
+@inlined
+def _grow(h: Floats, at: int, growth: Lanes) -> None:
+    old = lanes.load(h, at)
+    lanes.store(h, at, lanes.least(lanes.add(old, lanes.add_size(growth, lanes.multiply(old, EPS))), INF))

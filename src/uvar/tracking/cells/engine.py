@@ -163,11 +163,9 @@ def _apply_rows(state: CellState, block: Block, first: int, last: int) -> float:
         if block.sensors[row] == DROPPED:
             continue
         boxes.narrow(program, block.sensors[row], store.boxes[0], block.known[row], store.tally[COUNT])
-        align_all(store)
         entries = program.entries[_evaluate(state, 2 + block.sensors[row], block.known[row])]
         bend = max(bend, steps.cut(store, program.machine.values, entries, block.known[row]))
-        if len(store.planes) > 1:
-            align_all(store)  # passes each cut on to the planes that share a state
+        align_all(store)  # passes each cut on to the planes that share a state
         if not bury(store):
             return -1.0
     return bend

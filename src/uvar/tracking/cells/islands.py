@@ -37,7 +37,7 @@ def _turn_cell(store: Store, cell: int, axis: int, turns: float) -> None:
             polygons.forget(h)
         elif axis == first or axis == second:
             x, y = (shift, ZERO) if axis == first else (ZERO, shift)
-            frames.add_box(h, frames.load(store.frames[plane]), x, y, store.work[0])
+            frames.add_box(h, frames.load(store.frames[plane]), x, y)
 
 
 @internal

@@ -130,7 +130,7 @@ def align(store: Store, plane: int) -> None:
             continue
         if not size(h) < INF:
             frames.clear(h)
-            frames.add_box(h, frame, x, y, store.work[0])
+            frames.add_box(h, frame, x, y)
             continue
         result = frames.confine(h, frame, _FIRST, x, sizes) | frames.confine(h, frame, _SECOND, y, sizes)
         changed |= result

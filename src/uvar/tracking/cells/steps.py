@@ -79,7 +79,7 @@ def _next_frame(store: Store, values: Floats, entry: Ints) -> Matrix:
 
 @internal
 def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None:
-    plane, count, spread = entry[1], store.tally[COUNT], store.work[0]
+    plane, count = entry[1], store.tally[COUNT]
     frame, m = frames.load(store.frames[plane]), _next_frame(store, values, entry)
     if not entry[6] or m != frame[:4]:
         for cell in range(count):
@@ -87,14 +87,11 @@ def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None
             frames.carry(store.polygons[0, cell, plane], frame, m, a, sizes, store.work)
         frames.set_frame(store.frames[plane], m)
         frame = frames.load(store.frames[plane])
-    frames.clear(spread)
     for cell in range(count):
-        total = frames.NO_SEGMENTS
+        total = frames.no_segments()
         for sweep in sweeps:
-            total = frames.gather(
-                spread, total, frame, _slopes(values, sweep, 2, cell), get(values, sweep[4], cell)
-            )
-        frames.extend(store.polygons[0, cell, plane], spread, total)
+            total = frames.gather(total, frame, _slopes(values, sweep, 2, cell), get(values, sweep[4], cell))
+        frames.extend(store.polygons[0, cell, plane], total)
 
 
 @internal
