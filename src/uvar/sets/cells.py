@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +14,7 @@ from uvar.solvers.polygons import DX, DY, QUARTER, SIDES
 _DIRECTIONS = np.stack([DX, DY], axis=1)
 _TURN = 2 * math.pi
 _SLACK = 2.0**-48  # covers the rounding of a membership test, relative to its terms
+_MAX_COPIES = 64  # a polygon that spans more turns than this is not consulted
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -44,12 +44,13 @@ class Cells:
         x = np.asarray(point, dtype=float).ravel()
         if len(x) != len(self.angles):
             raise InputError(f"contains needs a point of {len(self.angles)} states, but got {len(x)}")
-        return any(self._holds(cell, copy, np.abs(x)) for cell, copy in self._copies(x))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return bool(np.isfinite(x).all()) and any(self._holds(cell, x) for cell in range(len(self.boxes)))
 
     def components(self) -> list["Cells"]:
         """The islands: groups of cells whose boxes touch."""
         lo, hi = self.boxes[:, :, 0], self.boxes[:, :, 1]
-        with np.errstate(invalid="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             turns = np.nan_to_num(np.ceil((lo[:, None] - hi[None]) / _TURN - 1e-9), neginf=0) * self.angles
             touching = (lo[:, None] <= hi[None] + turns * _TURN + 1e-9 * self.angles) & (
                 lo[None] + turns * _TURN <= hi[:, None] + 1e-9 * self.angles
@@ -84,20 +85,21 @@ class Cells:
     def _some(self, which: Flags) -> "Cells":
         return dataclasses.replace(self, boxes=self.boxes[which], polygons=self.polygons[which])
 
-    def _copies(self, x: Floats) -> Iterator[tuple[int, Floats]]:
-        """Each cell with each copy of the point, whole turns away, that lies in its box."""
-        for cell, (lo, hi) in enumerate(self.boxes.transpose(0, 2, 1)):
-            if not np.all(self.angles | ((lo <= x) & (x <= hi))):
-                continue
-            slack = _SLACK * (np.abs(x[self.angles]) + 2 * _TURN)
-            first = np.ceil((np.maximum(lo, -1e3 * _TURN) - x)[self.angles] / _TURN - slack)
-            last = np.floor((np.minimum(hi, 1e3 * _TURN) - x)[self.angles] / _TURN + slack)
-            for turns in np.ndindex(*np.maximum(last - first + 1, 0).astype(int)):
-                copy = x.copy()
-                copy[self.angles] += (first + turns) * _TURN
-                yield cell, copy
-
-    def _holds(self, cell: int, x: Floats, sizes: Floats) -> bool:
-        local = self.frames @ x[self.planes][..., None]
-        slack = _SLACK * (np.abs(self.frames) @ (sizes + np.abs(x))[self.planes][..., None]).sum(axis=1)
-        return bool(np.all((_DIRECTIONS @ local)[..., 0] <= self.polygons[cell] + slack))
+    def _holds(self, cell: int, x: Floats) -> bool:
+        """Each polygon may pick its own copy of the angles, which keeps the work small."""
+        lo, hi = self.boxes[cell].T
+        if not np.all(self.angles | ((lo <= x) & (x <= hi))):
+            return False
+        first = np.ceil((lo - x) / _TURN - _SLACK * (np.abs(lo) + np.abs(x) + _TURN))
+        last = np.floor((hi - x) / _TURN + _SLACK * (np.abs(hi) + np.abs(x) + _TURN))
+        first, copies = np.where(self.angles, first, 0), np.where(self.angles, last - first + 1, 1)
+        if np.any(copies < 1):
+            return False
+        for pair, frame, h in zip(self.planes, self.frames, self.polygons[cell], strict=True):
+            if copies[pair].prod() <= _MAX_COPIES:
+                shifts = (first[pair] + [*np.ndindex(*copies[pair].astype(int))]) * _TURN
+                slack = _SLACK * ((np.abs(x[pair]) + np.abs(shifts)) @ np.abs(frame).sum(axis=0))
+                outside = (x[pair] + shifts) @ frame.T @ _DIRECTIONS.T > h + slack[:, None]
+                if outside.any(axis=1).all():
+                    return False
+        return True
