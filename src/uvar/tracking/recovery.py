@@ -149,8 +149,10 @@ class Recovery:
         self._past.clear()
         self._past_steps = self._past_readings = 0
         readings = _reading_steps(block)
-        if len(readings) > WINDOW:
-            earlier, block = block.part(0, readings[-WINDOW]), block.part(readings[-WINDOW], block.steps)
+        # The past is kept in whole stretches, so it is trimmed here, or their sizes would sway the result.
+        first = max(readings[-WINDOW] if len(readings) >= WINDOW else 0, block.steps - MAX_WINDOW_STEPS)
+        if first > 0:
+            earlier, block = block.part(0, first), block.part(first, block.steps)
             self._replay(memory, earlier)
             self._forget(earlier)
             memory = self._save()
