@@ -1,6 +1,7 @@
 """Run an engine over a timeline, and hand out the result piece by piece."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from uvar.compiled import Flags, Floats
 from uvar.errors import InputError, suggest
 from uvar.interval.circular import ANY_ANGLE
-from uvar.models.entries import UNBOUNDED, State
+from uvar.models.entries import UNBOUNDED, Bounds, State
 from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking import stamps as times
@@ -120,7 +121,18 @@ def _first_bounds(state: State, doubt_start: bool) -> tuple[float, float]:
     within = UNBOUNDED if doubt_start else state.within
     if not state.angle:
         return max(within[0], state.always[0]), min(within[1], state.always[1])
-    return min(within, state.always, ANY_ANGLE, key=lambda bounds: bounds[1] - bounds[0])
+    arcs = sorted([within, state.always, ANY_ANGLE], key=lambda bounds: bounds[1] - bounds[0])
+    return _trimmed(arcs[0], arcs[1])
+
+
+def _trimmed(arc: Bounds, other: Bounds) -> Bounds:
+    """The hull of the part of an arc that lies in another, or all of it if that part is empty."""
+    slack = 2.0**-48 * (sum(map(abs, arc + other)) + math.tau)
+    lo, hi = other[0] - slack, other[1] + slack
+    if hi - lo >= math.tau:
+        return arc
+    first, last = math.ceil((arc[0] - hi) / math.tau), math.floor((arc[1] - lo) / math.tau)
+    return (max(arc[0], lo + first * math.tau), min(arc[1], hi + last * math.tau)) if first <= last else arc
 
 
 class Thinner:
