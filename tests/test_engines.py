@@ -138,3 +138,9 @@ def test_the_number_of_cells_is_capped():
 def test_an_unknown_engine_is_named():
     with pytest.raises(uv.InputError, match="unknown engine 'boxes'; did you mean 'box'"):
         uv.track(uv.System(uv.Box(0, 1), sensors={"y": "x"}), {"y": [0.5]}, "boxes")
+
+
+def test_slopes_near_overflow_do_not_cause_a_conflict():
+    system = uv.System(uv.Box([0, -1], [1, 0]), sensors={"y": lambda x: 3e307 * x[0] + 3e307 * x[1]})
+    run = uv.track(system, {"y": [1.5e307]}, keep=True)
+    assert not run.conflicts and run.sets[0].contains([0.75, -0.25])

@@ -23,8 +23,8 @@ def confine(h, frame, n, limits, reach):
 
 @numba.njit
 def move(h, old, new, a, reach, x, y, work):
-    frames.carry(h, old, new, a, reach, work)
-    frames.add_box(h, new, x, y, work[0])
+    frames.carry(h, frames.load(old), frames.matrix(new, 0), a, reach, work)
+    frames.add_box(h, frames.load(new), x, y)
 
 
 @numba.njit

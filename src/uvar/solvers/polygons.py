@@ -40,7 +40,7 @@ def forget(h: Floats) -> None:
 @inlined
 def _position(qx: float, qy: float) -> float:
     """Where a direction falls among the d[k], from 0 to SIDES."""
-    t = least(QUARTER * abs(qy) / (abs(qx) + abs(qy)), QUARTER)
+    t = least(QUARTER * (abs(qy) / (abs(qx) + abs(qy))), QUARTER)
     t = t if qx >= 0 else 2 * QUARTER - t
     return t if qy >= 0 else SIDES - t
 
@@ -52,7 +52,8 @@ def support(h: Floats, qx: float, qy: float) -> float:
     k = int(position)
     share, a, b = position - k, h[k & _MASK], h[(k + 1) & _MASK]
     slack = 16 * EPS * (size(h) + abs(a) + abs(b))
-    return least((abs(qx) + abs(qy)) * (a + share * (b - a) + slack) + TINY, INF)
+    length = abs(qx) + abs(qy)  # if it overflows, so must the result
+    return least(length * (a + share * (b - a) + slack) + (length + 1) * TINY, INF)
 
 
 @inlined
@@ -64,7 +65,7 @@ def cut(h: Floats, qx: float, qy: float, bound: float) -> int:
 @internal
 def _cut(h: Floats, qx: float, qy: float, bound: float) -> int:
     reach = size(h)
-    if not (reach < INF and abs(qx) + abs(qy) > TINY):
+    if not (reach < INF and TINY < abs(qx) + abs(qy) < INF):
         return 0
     if support(h, -qx, -qy) < -bound:
         return -1

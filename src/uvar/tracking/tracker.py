@@ -139,8 +139,8 @@ class Thinner:
     """Keeps the first step in each span of some seconds, counted from the first step, and every conflict."""
 
     def __init__(self, every: float) -> None:
-        if not 0 < every < np.inf:
-            raise InputError(f"every must be a number of seconds above zero, but is {every}")
+        if not (isinstance(every, int | float | np.number) and 0 < every < np.inf):
+            raise InputError(f"every must be a number of seconds above zero, but is {every!r}")
         self._span = every
         self._origin: complex | None = None
         self._last = -1.0

@@ -1,5 +1,6 @@
 """Draw a track: its path with its sets, and each quantity's bounds over time."""
 
+import dataclasses
 import math
 import os
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 MAX_QUANTITIES = 24
+_DRAWABLE = 1e150  # Matplotlib overflows on larger numbers
 _SET, _ESTIMATE, _TRUTH, _CONFLICT = "#3d8fd1", "#12436d", "#e8590c", "#c2185b"
 
 
@@ -30,6 +32,8 @@ def image_format(path: str | os.PathLike[str]) -> str:
 def draw(run: Track) -> "Figure":
     from matplotlib.figure import Figure  # slow to import
 
+    estimate, lo, hi = (np.clip(values, -_DRAWABLE, _DRAWABLE) for values in (run.estimate, run.lo, run.hi))
+    run = dataclasses.replace(run, estimate=estimate, lo=lo, hi=hi)
     count, pair = min(len(run.names), MAX_QUANTITIES), _map_axes(run)
     height = max(6.2 if pair else 3.2, 1.25 * count + 1.1)
     figure = Figure(figsize=(15 if pair else 10, height), dpi=100)
@@ -73,6 +77,7 @@ def _draw_map(axes: Any, run: Track, rows: slice, i: int, j: int) -> None:
     if not shapes:
         some = np.linspace(0, len(run.time) - 1, 40).astype(int)
         shapes = [Cells(np.stack([run.lo[k], run.hi[k]], 1)[None], run.angles).outlines(i, j) for k in some]
+    shapes = [[points for points in outlines if np.abs(points).max() < _DRAWABLE] for outlines in shapes]
     path = _without_jumps(run.estimate[rows], run)
     for k, outlines in enumerate(filter(None, shapes)):
         # One patch for all cells, wound the same way, so that their overlaps are not darker.
@@ -126,7 +131,9 @@ def _draw_bounds(panels: list[Any], run: Track, rows: slice, k: int, time: Float
 
 def _limits(lines: Floats) -> tuple[float, float]:
     """Room for the usual values. A lost start or an unbounded stretch runs off the panel."""
-    finite = lines[np.isfinite(lines)]
+    finite = lines[np.abs(lines) < _DRAWABLE]
+    if not len(finite):
+        return -1.0, 1.0
     low, high = np.quantile(finite, [0.01, 0.99])
     low, high = max(finite.min(), low - 0.3 * (high - low)), min(finite.max(), high + 0.3 * (high - low))
     pad = 0.05 * (high - low) + 1e-12 * max(abs(low), abs(high)) or 1.0
