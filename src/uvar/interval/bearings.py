@@ -5,7 +5,7 @@ import math
 from uvar.compiled import inlined, internal
 from uvar.interval.arithmetic import add, factor, hypot, mul, neg
 from uvar.interval.circular import CIRCLE, PI, TURN, meet_angle, sin_cos
-from uvar.interval.rounding import EMPTY, INF, Interval, holds, hull, is_empty, loose, meet
+from uvar.interval.rounding import EMPTY, ENTIRE, INF, Interval, holds, hull, is_empty, loose, meet
 
 
 @internal
@@ -36,17 +36,21 @@ def _turning_left(angle: float, y: Interval, x: Interval) -> tuple[Interval, Int
 
 
 @internal
+def _between_edges(z: Interval, seen: Interval, y: Interval, x: Interval) -> tuple[Interval, Interval]:
+    """Cut a box along each edge of the wedge `z` that lies inside `seen`. `z` is under half a turn."""
+    for side in (1.0, -1.0):
+        edge, limit = (z[0], seen[0]) if side > 0 else (-z[1], -seen[1])
+        if edge > limit and not (is_empty(y) or is_empty(x)):
+            y, x = _turning_left(edge, y, x)
+        y = neg(y)  # in the mirror, the second edge is like the first
+    return (EMPTY, EMPTY) if is_empty(y) or is_empty(x) or is_empty(z) else (y, x)
+
+
+@inlined
 def _within_wedge(z: Interval, y: Interval, x: Interval) -> tuple[Interval, Interval]:
     """The part of a box that lies in a wedge of less than half a turn."""
-    radius = hypot(y, x)
-    s, c = sin_cos(z)
-    y, x = meet(y, mul(radius, s)), meet(x, mul(radius, c))
-    for side in (1.0, -1.0):
-        if is_empty(y) or is_empty(x):
-            break
-        y, x = _turning_left(z[0] if side > 0 else -z[1], y, x)
-        y = neg(y)  # in the mirror, the second edge is like the first
-    return (EMPTY, EMPTY) if is_empty(y) or is_empty(x) else (y, x)
+    radius, (s, c) = hypot(y, x), sin_cos(z)
+    return _between_edges(z, ENTIRE, meet(y, mul(radius, s)), meet(x, mul(radius, c)))
 
 
 @internal
@@ -78,6 +82,8 @@ def bearing_back(y: Interval, x: Interval, angle: Interval) -> tuple[Interval, I
     """Narrow all three to where atan2(y, x) equals `angle` modulo 2 pi. The cut costs nothing here."""
     seen = add(atan2(neg(y), neg(x)), PI) if x[1] < 0 and holds(y, 0.0) else atan2(y, x)
     angle = meet_angle(angle, seen)
-    if angle[1] - angle[0] < (seen[1] - seen[0]) * (1 - 1e-9) or meet_angle(seen, angle) != seen:
+    if seen[1] - seen[0] < 3:
+        y, x = _between_edges(meet_angle(seen, angle), seen, y, x)
+    else:
         y, x = _within_sector(angle, y, x)
     return y, x, angle

@@ -9,16 +9,16 @@ import math
 
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.arithmetic import add
-from uvar.interval.rounding import EPS, INF, TINY, Interval, least, magnitude, most, up
+from uvar.interval.rounding import EPS, INF, ONE, TINY, ZERO, Interval, least, magnitude, most, up
 from uvar.solvers import lanes, polygons
 from uvar.solvers.lanes import Lanes
-from uvar.solvers.polygons import QUARTER, SIDES, Vector
+from uvar.solvers.polygons import QUARTER, SIDES, Shape, Vector
 
 FRAME_SIZE = 10
 Matrix = tuple[float, float, float, float]  # row by row
 Frame = tuple[float, ...]  # M and its inverse
-# A sum of segments: its spread about its centre, the centre, the size of its terms and their number.
-Sum = tuple[Lanes, float, float, float, float]
+# A sum of segments: its spread about its centre, the centre, and its terms' sizes and widths in each variable.
+Sum = tuple[Lanes, float, float, Vector, Vector]
 
 
 @inlined
@@ -95,30 +95,38 @@ def confine(h: Floats, frame: Frame, n: Vector, limits: Interval, reach: Vector)
 
 @inlined
 def no_segments() -> Sum:
-    return lanes.add(0.0, 0.0), 0.0, 0.0, 0.0, 0.0
+    return lanes.add(0.0, 0.0), 0.0, 0.0, (0.0, 0.0), (0.0, 0.0)
 
 
 @inlined
-def gather(total: Sum, frame: Frame, g: Vector, along: Interval) -> Sum:
-    """Add the segment g * along to a sum of segments."""
-    spread, x, y, sizes, count = total
-    a, b, c, d = frame[0] * g[0], frame[1] * g[1], frame[2] * g[0], frame[3] * g[1]
+def gather(total: Sum, frame: Frame, gx: Interval, gy: Interval, along: Interval) -> Sum:
+    """Add the segment (gx, gy) * along to a sum of segments."""
+    spread, x, y, sizes, doubts = total
+    mx, my, reach = 0.5 * (gx[0] + gx[1]), 0.5 * (gy[0] + gy[1]), magnitude(along) + TINY
     middle, radius = 0.5 * (along[0] + along[1]), 0.5 * (along[1] - along[0])
-    spread = polygons.widen(spread, (a + b) * radius, (c + d) * radius)
-    sizes += (abs(a) + abs(b) + abs(c) + abs(d)) * (magnitude(along) + TINY)
-    return spread, x + (a + b) * middle, y + (c + d) * middle, sizes, count + 1
+    u, v = frame[0] * mx + frame[1] * my, frame[2] * mx + frame[3] * my
+    sizes = sizes[0] + (abs(mx) + TINY) * reach, sizes[1] + (abs(my) + TINY) * reach
+    doubts = doubts[0] + (gx[1] - gx[0]) * reach, doubts[1] + (gy[1] - gy[0]) * reach
+    return polygons.widen(spread, u * radius, v * radius), x + u * middle, y + v * middle, sizes, doubts
 
 
 @inlined
-def extend(h: Floats, total: Sum) -> None:
-    """Add a sum of segments to a polygon."""
-    spread, x, y, sizes, count = total
-    polygons.add_shape(h, spread, x, y, (8 + count) * EPS * sizes + TINY)
+def finished(total: Sum, frame: Frame, count: int) -> Shape:
+    """A sum of `count` segments, with room for rounding and for the widths of their directions."""
+    spread, x, y, sizes, doubts = total
+    rounding = 2 * (10 + count) * EPS
+    ex, ey = (
+        rounding * sizes[0] + (0.5 + rounding) * doubts[0],
+        rounding * sizes[1] + (0.5 + rounding) * doubts[1],
+    )
+    first, second = abs(frame[0]) * ex + abs(frame[1]) * ey, abs(frame[2]) * ex + abs(frame[3]) * ey
+    return polygons.shape(spread, x, y, most(first, second) + TINY)
 
 
 @internal
 def add_box(h: Floats, frame: Frame, x: Interval, y: Interval) -> None:
-    extend(h, gather(gather(no_segments(), frame, (1.0, 0.0), x), frame, (0.0, 1.0), y))
+    total = gather(gather(no_segments(), frame, ONE, ZERO, x), frame, ZERO, ONE, y)
+    polygons.add_shape(h, finished(total, frame, 2))
 
 
 @inlined

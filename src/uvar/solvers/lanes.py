@@ -83,3 +83,4 @@ subtract = _binary(lambda builder, a, b: builder.fsub(a, b))
 multiply = _binary(lambda builder, a, b: builder.fmul(a, b))
 add_size = _binary(lambda builder, a, b: builder.fadd(a, _llvm(builder, "fabs", b)))  # a + |b|
 least = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))  # b for NaN
+most = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

@@ -22,6 +22,7 @@ DX = np.abs(np.arange(SIDES) / QUARTER - 2) - 1
 DY = np.roll(DX, QUARTER)
 
 Vector = tuple[float, float]
+Shape = tuple[Lanes, Lanes]  # a polygon in registers
 
 
 @inlined
@@ -119,11 +120,22 @@ def widen(spread: Lanes, gx: float, gy: float) -> Lanes:
 
 
 @inlined
-def add_shape(h: Floats, spread: Lanes, x: float, y: float, error: float) -> None:
-    """Add a shape from `widen`, centred on (x, y), whose bounds may be off by `error`."""
+def shape(spread: Lanes, x: float, y: float, error: float) -> Shape:
+    """The bounds of a spread from `widen`, once centred on (x, y), if they may be off by `error`."""
     width, shift = lanes.add(spread, error), _along_directions(x, y)
-    _grow(h, 0, lanes.add(width, shift))
-    _grow(h, _HALF, lanes.subtract(width, shift))
+    return lanes.least(lanes.add(width, shift), INF), lanes.least(lanes.subtract(width, shift), INF)
+
+
+@inlined
+def either(a: Shape, b: Shape) -> Shape:
+    """The convex hull."""
+    return lanes.most(a[0], b[0]), lanes.most(a[1], b[1])
+
+
+@inlined
+def add_shape(h: Floats, added: Shape) -> None:
+    _grow(h, 0, added[0])
+    _grow(h, _HALF, added[1])
 
 
 @inlined

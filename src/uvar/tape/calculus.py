@@ -10,6 +10,8 @@ from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Node, Variable
 from uvar.tape.operations import ANYTHING, OPERATIONS, Line, partials
 
+_SMOOTH = frozenset({"variable", "neg", "add", "sub", "mul", "square", "sin", "cos", "exp", "tanh", "atan"})
+
 
 def derivative(root: Expr, slot: int) -> Expr:
     """The derivative of `root` with respect to the value in `slot`. It ignores jumps."""
@@ -45,6 +47,11 @@ class Form(NamedTuple):
 
 def linearise(roots: Sequence[Expr], variables: Iterable[int]) -> list[Form]:
     """A form for each root, whose slopes are single doubles and whose offset is never empty."""
+    return [_settled(form) for form in rough_forms(roots, variables)]
+
+
+def rough_forms(roots: Sequence[Expr], variables: Iterable[int]) -> list[Form]:
+    """Cheaper forms, whose slopes are narrow intervals. One with an empty part says nothing."""
     tape = roots[0].tape
     zero = lift(tape, 0)
     forms = {slot: Form({slot: lift(tape, 1)}, zero) for slot in variables}
@@ -62,7 +69,18 @@ def linearise(roots: Sequence[Expr], variables: Iterable[int]) -> list[Form]:
                     slopes[variable] = _plus(slopes.get(variable, zero), lift(tape, weight), slope)
                 offset = _plus(offset, lift(tape, weight), form.offset)
         forms[slot] = Form(slopes, offset)
-    return [_settled(forms.get(root.slot, Form({}, root))) for root in roots]
+    return [forms.get(root.slot, Form({}, root)) for root in roots]
+
+
+def sag(root: Expr, variable: Expr) -> Expr | None:
+    """How far `root` can be from its chord across a variable's range. None unless it is surely smooth."""
+    tape = root.tape
+    reach = tape.dependence([root.slot], [variable.slot])
+    for op, args, _ in (tape.nodes[slot] for slot in reach if reach[slot]):
+        if op not in _SMOOTH and (op != "div" or reach[args[1]]):
+            return None
+    depth = (variable - variable).apply("square") * -0.125
+    return derivative(derivative(root, variable.slot), variable.slot) * depth
 
 
 def _plus(total: Expr, weight: Expr, term: Expr) -> Expr:
@@ -72,7 +90,7 @@ def _plus(total: Expr, weight: Expr, term: Expr) -> Expr:
 
 
 def _settled(form: Form) -> Form:
-    """Slopes are narrow intervals until now. Move their widths into the offset."""
+    """Move the slopes' widths into the offset."""
     slopes, offset = dict(form.slopes), form.offset
     for slot, slope in form.slopes.items():
         if slope.tape.exact(slope.slot) is None and slope.tape.nodes[slope.slot].op != "middle":

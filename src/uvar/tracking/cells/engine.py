@@ -47,12 +47,16 @@ MAX_ROUNDS = 6
 
 
 class Tuning(NamedTuple):
-    moving_growth: float = 5.0  # regrid once the cells have grown this many times ...
-    reading_growth: float = 2.0  # ... or this many, when a reading is about to use them
-    shrink: float = 0.65  # apply readings again if they left a state under this share of its width
-    too_bent: float = 0.9  # divide the bent states further above this, and less under a third of it
-    patience: int = 4  # updates in a row that must be too bent first
-    max_level: int = 4
+    """These trade time for width. None of them can make a bound wrong."""
+
+    cells: int
+    moving_cells: int  # fewer will do through a gap in the readings
+    max_level: int
+    too_bent: float  # divide the bent states further above this, and less under a third of it
+    patience: int  # updates in a row that must be too bent first
+    moving_growth: float = 4.0  # regrid once the cells have grown this many times ...
+    reading_growth: float = 2.5  # ... or this many, when a reading is about to use them
+    shrink: float = 0.4  # apply readings again if they left under this share of a width, or of the cells
 
 
 class CellState(NamedTuple):
@@ -86,14 +90,11 @@ class CellEngine:
             work=np.zeros((SCRATCH_ROWS, max(SIDES, states))),
             counters=np.zeros((COUNTER_ROWS + 1, max(MAX_ISLANDS, states)), dtype=np.int64),
         )
-        store.tally[BUDGET] = layout.cells
-        # With nothing to slice, the bent states may have every cell, and can afford to take them early.
-        levels = layout.cells.bit_length() - 1
-        tuning = (
-            Tuning(max_level=levels - 2)
-            if layout.sliced
-            else Tuning(too_bent=0.2, patience=1, max_level=levels)
-        )
+        cells, levels = layout.cells, layout.cells.bit_length() - 1
+        if layout.sliced:
+            tuning = Tuning(cells, 3 * cells // 4, max_level=levels - 2, too_bent=0.9, patience=4)
+        else:  # the bent states may have every cell, and can afford to take them early
+            tuning = Tuning(cells, cells, max_level=levels, too_bent=0.2, patience=1)
         outputs = np.zeros((len(builder.outputs), 2, room))
         self.state = CellState(self._box.state, store, outputs, SENSORS + len(builder.sensors), tuning)
 
@@ -134,17 +135,17 @@ def _evaluate(state: CellState, routine: int, known: Floats) -> slice:
 
 
 @inlined
-def _refresh(store: Store, growth: float) -> bool:
+def _refresh(store: Store, growth: float, budget: int) -> bool:
     if store.tally[AFTER_GRID] == 0:  # there may be no polygons yet
         align_all(store)
-        return bury(store) and regrid(store)
-    return not is_due(store, growth) or regrid(store)
+        return bury(store) and regrid(store, budget)
+    return not (budget > store.tally[BUDGET] or is_due(store, growth)) or regrid(store, budget)
 
 
 @inlined
 def _predict(state: CellState, inputs: Floats) -> bool:
-    store = state.store
-    if not (boxes.predict(state.box, inputs) and _refresh(store, state.tuning.moving_growth)):
+    store, tuning = state.store, state.tuning
+    if not (boxes.predict(state.box, inputs) and _refresh(store, tuning.moving_growth, tuning.moving_cells)):
         return False
     entries = state.box.program.entries[_evaluate(state, 0, inputs)]
     steps.move(store, state.box.program.machine.values, entries)
@@ -177,14 +178,14 @@ def _update(state: CellState, block: Block, first: int, last: int) -> bool:
     if not boxes.update(state.box, block, first, last):
         return False
     for _ in range(MAX_ROUNDS):
-        if not _refresh(store, tuning.reading_growth):
+        if not _refresh(store, tuning.reading_growth, tuning.cells):
             return False
         for axis in range(len(store.roles)):
             store.widths[BEFORE, axis] = mean_width(store.boxes[0], axis, tally[COUNT])
         bend = _apply_rows(state, block, first, last)
         if bend < 0:
             return False
-        again = tally[COUNT] < 0.25 * tally[AFTER_GRID]
+        again = tally[COUNT] < tuning.shrink * tally[AFTER_GRID]
         for axis in range(len(store.roles)):
             now, before = mean_width(store.boxes[0], axis, tally[COUNT]), store.widths[BEFORE, axis]
             again |= not store.roles[axis] & SLICED and (now < tuning.shrink * before or before == 0 < now)
@@ -192,7 +193,7 @@ def _update(state: CellState, block: Block, first: int, last: int) -> bool:
             break
     if split_off_infinity(store):
         tally[AFTER_GRID] = 0
-        return _refresh(store, 0.0)
+        return _refresh(store, 0.0, tuning.cells)
     return True
 
 

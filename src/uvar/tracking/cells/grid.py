@@ -119,7 +119,7 @@ def _pour(store: Store, cell: int, offset: int) -> None:
 
 
 @internal
-def regrid(store: Store) -> bool:
+def regrid(store: Store, budget: int) -> bool:
     """False if it finds that nothing is left."""
     roles, new = store.roles, store.boxes[1]
     for axis in range(len(roles)):
@@ -132,7 +132,7 @@ def regrid(store: Store) -> bool:
     found, total = label_islands(store), 0
     ends = store.counters[COUNTER_ROWS]
     for island in range(found):
-        squares = _lay_grid(store, island, max(store.tally[BUDGET] // found, 1))
+        squares = _lay_grid(store, island, max(budget // found, 1))
         for square in range(total, total + squares):
             for axis in range(len(roles)):
                 new[axis, 0, square], new[axis, 1, square] = INF, -INF
@@ -155,7 +155,7 @@ def regrid(store: Store) -> bool:
         store.islands[square] = island
         if not new[0, 0, square] < INF:
             kill(store.boxes[0], square)
-    store.tally[COUNT] = total
+    store.tally[COUNT], store.tally[BUDGET] = total, budget
     for plane in range(len(store.planes)):
         if (
             least(

@@ -8,7 +8,7 @@ from uvar.tape.structure import nonlinear_in
 from uvar.tracking.program import Builder
 
 MAX_PLANES = 24
-MAX_CELLS = 32
+MAX_CELLS = 48
 MIN_CELLS = 16
 MAX_POLYGONS = 128  # cells times planes, which sets the time a step takes
 

@@ -5,7 +5,7 @@ In each entry below, `m` and `n` are slopes along the two states of `plane`.
 
 from collections.abc import Iterator, Sequence
 
-from uvar.tape.calculus import Form, derivative, linearise
+from uvar.tape.calculus import Form, derivative, linearise, rough_forms, sag
 from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Node, Number, Variable
 from uvar.tape.operations import ANYTHING
@@ -78,16 +78,54 @@ class Routines:
         for plane, (pair, axes) in enumerate(zip(self._planes, self._layout.planes, strict=True)):
             a, b = (forms[axis] for axis in axes)
             matrix = self._slopes(a, pair) + self._slopes(b, pair)
-            is_identity = [self._tape.exact(m.slot) for m in matrix] == [1, 0, 0, 1]
-            shared = [slot for slot in a.slopes if slot in b.slopes and slot not in pair]
-            entries.append((MAP, plane, *matrix, is_identity, len(shared) + 2))
-            entries += [
-                (SWEEP, plane, a.slopes[slot], b.slopes[slot], self._zero.at(slot)) for slot in shared
-            ]
-            for form, direction in ((a, (1, 0)), (b, (0, 1))):
-                rest = form.without([*pair, *shared])
-                entries.append((SWEEP, plane, *(lift(self._tape, d) for d in direction), rest))
+            is_identity = self._is_identity(a, b, pair)
+            ends = self._at_ends(plane) if is_identity else None
+            first, second = ends or ([*self._sweeps(plane, a, b)], [])
+            entries += [(MAP, plane, *matrix, is_identity, len(first), len(second)), *first, *second]
         return entries
+
+    def _sweeps(self, plane: int, a: Form, b: Form) -> Iterator[Entry]:
+        pair = self._planes[plane]
+        shared = [slot for slot in a.slopes if slot in b.slopes and slot not in pair]
+        for slot in shared:
+            yield SWEEP, plane, a.slopes[slot], b.slopes[slot], self._zero.at(slot)
+        for form, direction in ((a, (1, 0)), (b, (0, 1))):
+            yield SWEEP, plane, *(lift(self._tape, d) for d in direction), form.without([*pair, *shared])
+
+    def _at_ends(self, plane: int) -> list[list[Entry]] | None:
+        """If one sliced state steers a plane, the sweeps at each end of its slice. All else lies between.
+
+        One form for the whole slice errs by its width times the noise, and these by its width squared.
+        """
+        builder, pair, tape = self._builder, self._planes[plane], self._tape
+        moved = [builder.moved[axis] for axis in self._layout.planes[plane]]
+        used = tape.ancestors(value.slot for value in moved)
+        steering = [builder.states[k] for k in self._layout.sliced if builder.states[k].slot in used]
+        if len(steering) != 1 or steering[0].slot in pair:
+            return None
+        state, choices = steering[0], []
+        sags = [found for value in moved if (found := sag(value, state)) is not None]
+        for end in ("lower_end", "upper_end"):
+            fixed = [
+                value.at(tape.substitute(value.slot, {state.slot: state.apply(end).slot})) for value in moved
+            ]
+            a, b = rough_forms(fixed, set(self._variables) - {state.slot})
+            if len(sags) < 2 or not self._is_identity(a, b, pair):
+                return None
+            others = sorted({*a.slopes, *b.slopes} - {*pair})
+            sweeps: list[Entry] = [
+                (SWEEP, plane, *self._slopes(a, [s]), *self._slopes(b, [s]), state.at(s)) for s in others
+            ]
+            choices.append([*sweeps, (SWEEP, plane, a.offset + sags[0], b.offset + sags[1], lift(tape, 1))])
+        return choices
+
+    def _is_identity(self, a: Form, b: Form, pair: Sequence[int]) -> bool:
+        return [self._tape.exact(m.slot) for m in self._slopes(a, pair) + self._slopes(b, pair)] == [
+            1,
+            0,
+            0,
+            1,
+        ]
 
     def _both(self, value: Expr, form: Form) -> Expr:
         """The plain range is as good as the form's, unless a state appears twice and could cancel."""

@@ -11,17 +11,15 @@ from uvar.tape.machine import get, put
 
 # Kinds of entry, beside VALUE. Here x is a plane's two states, and m, n and a are rows of slopes.
 SPAN = 1  # (quantity, plane, m, m, rest): the quantity lies in m . x + rest
-MAP = (
-    2  # (plane, a, a, a, a, is the identity, sweeps): x becomes a x, plus what each of the next entries adds:
-)
-SWEEP = 3  # (plane, m, m, along): m * along
+MAP = 2  # (plane, a, a, a, a, is the identity, sweeps, others): x becomes a x, plus what the next entries add
+SWEEP = 3  # (plane, m, m, along): m * along. The first `sweeps` are summed; `others` are a second choice
 BAND = 4  # (plane, m, m, limits): m . x lies within limits
 RING = 5  # (plane, m, m, du, n, n, dv, radius): hypot(m . x + du, n . x + dv) lies within radius
 BEND = 6  # (column, turn, steepest): a measure of how far a reading is from linear
 
 # Places in `Store.tally`.
 COUNT = 0
-BUDGET = 1
+BUDGET = 1  # of the last regrid
 LEVEL = 2  # the bent states share 2 ** level divisions
 BENT_RUN = 3  # updates in a row whose readings were too bent
 AFTER_GRID = 4  # the count after the last regrid, or 0 to ask for one

@@ -77,6 +77,20 @@ def _next_frame(store: Store, values: Floats, entry: Ints) -> Matrix:
     return moved if frames.is_usable(moved) else m
 
 
+@inlined
+def _swept(values: Floats, sweeps: Ints, frame: frames.Frame, cell: int) -> polygons.Shape:
+    total = frames.no_segments()
+    for sweep in sweeps:
+        total = frames.gather(
+            total,
+            frame,
+            get(values, sweep[2], cell),
+            get(values, sweep[3], cell),
+            get(values, sweep[4], cell),
+        )
+    return frames.finished(total, frame, len(sweeps))
+
+
 @internal
 def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None:
     plane, count = entry[1], store.tally[COUNT]
@@ -87,11 +101,12 @@ def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None
             frames.carry(store.polygons[0, cell, plane], frame, m, a, sizes, store.work)
         frames.set_frame(store.frames[plane], m)
         frame = frames.load(store.frames[plane])
+    first, second = sweeps[: entry[7]], sweeps[entry[7] : entry[7] + entry[8]]
     for cell in range(count):
-        total = frames.no_segments()
-        for sweep in sweeps:
-            total = frames.gather(total, frame, _slopes(values, sweep, 2, cell), get(values, sweep[4], cell))
-        frames.extend(store.polygons[0, cell, plane], total)
+        added = _swept(values, first, frame, cell)
+        if len(second):
+            added = polygons.either(added, _swept(values, second, frame, cell))
+        polygons.add_shape(store.polygons[0, cell, plane], added)
 
 
 @internal
@@ -101,7 +116,7 @@ def move(store: Store, values: Floats, entries: Ints) -> None:
     bound_quantities(store, values, entries, moved, 0)
     for k, entry in enumerate(entries):
         if entry[0] == MAP:
-            _move_plane(store, values, entry, entries[k + 1 : k + 1 + entry[7]])
+            _move_plane(store, values, entry, entries[k + 1 :])
     for entry in entries:
         if entry[0] == VALUE:
             for cell in range(count):
