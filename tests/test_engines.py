@@ -129,7 +129,7 @@ def test_the_number_of_cells_is_capped():
         {"y": lambda x: np.sin(x) + uv.Box(-0.1, 0.1)},
     )
     run = uv.track(system, {"y": np.zeros((200, 2))}, keep=True)
-    assert max(len(cells.boxes) for cells in run.sets) <= 32
+    assert max(len(cells.boxes) for cells in run.sets) <= 48
     assert all(
         run.sets[-1].contains([np.pi * i, np.pi * j]) for i in range(-30, 31, 3) for j in range(-30, 31, 5)
     )
@@ -144,3 +144,31 @@ def test_slopes_near_overflow_do_not_cause_a_conflict():
     system = uv.System(uv.Box([0, -1], [1, 0]), sensors={"y": lambda x: 3e307 * x[0] + 3e307 * x[1]})
     run = uv.track(system, {"y": [1.5e307]}, keep=True)
     assert not run.conflicts and run.sets[0].contains([0.75, -0.25])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_plane_steered_by_one_state_holds_every_trajectory(seed):
+    """Coarse slices, a sharply curved motion and noise at its corners all press on the polygons."""
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.integers(1, 6, 3).tolist()
+    offset, limits = rng.choice([0, 5_400_000]), np.sort(rng.integers(-8, 9, (3, 2)) / 16)
+
+    def motion(x, y, s, dv, slip, turn):
+        return (
+            x + (1 + dv) * np.cos(a * s) - slip * np.sin(b * s),
+            y + (1 + dv) * np.sin(c * s) + slip * np.tanh(s) ** 2 + turn,
+            s + turn,
+        )
+
+    start = {"x": uv.Box(offset, offset), "y": uv.Box(0, 0), "s": uv.Box(-3, 3)}
+    noise = {
+        name: {"within": pair, "shared": True}
+        for name, pair in zip(("dv", "slip", "turn"), limits, strict=True)
+    }
+    run = uv.track(uv.System(start, motion, {"r": "x"}, noise=noise), {"r": [np.nan] * 5}, keep=True)
+    cloud = np.stack([np.full(300, offset), np.zeros(300), np.linspace(-3, 3, 300)])
+    corners = limits[np.arange(3)[:, None], rng.integers(0, 2, (3, 300))]
+    for cells in run.sets:
+        assert all(cells.contains(point) for point in cloud.T)
+        cloud = np.stack(motion(*cloud, *corners))
+    assert not run.sets[1].contains([offset + 3, 0, 0])

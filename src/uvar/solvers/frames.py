@@ -17,7 +17,7 @@ from uvar.solvers.polygons import QUARTER, SIDES, Shape, Vector
 FRAME_SIZE = 10
 Matrix = tuple[float, float, float, float]  # row by row
 Frame = tuple[float, ...]  # M and its inverse
-# A sum of segments: its spread about its centre, the centre, and its terms' sizes and widths in each variable.
+# A sum of segments: its spread, its centre, and its terms' sizes and widths in each variable.
 Sum = tuple[Lanes, float, float, Vector, Vector]
 
 
