@@ -29,6 +29,7 @@ from uvar.tracking.cells.state import (
     COUNT,
     GRIDDED,
     GROWTH,
+    IDLE,
     LEVEL,
     MAP,
     SLICED,
@@ -44,13 +45,14 @@ from uvar.tracking.program import SENSORS, Builder, evaluate
 from uvar.tracking.timeline import DROPPED, Block
 
 MAX_ROUNDS = 6
+MAX_IDLE = 32
 
 
 class Tuning(NamedTuple):
     """These trade time for width. None of them can make a bound wrong."""
 
     cells: int
-    moving_cells: int  # fewer will do through a gap in the readings
+    fewer_cells: int  # these do as well through a gap in the readings, or while most steps have some
     max_level: int
     too_bent: float  # divide the bent states further above this, and less under a third of it
     patience: int  # updates in a row that must be too bent first
@@ -83,7 +85,7 @@ class CellEngine:
             polygons=np.zeros((2, room, planes, SIDES)),
             frames=np.zeros((planes, FRAME_SIZE)),
             islands=np.zeros(room, dtype=np.int64),
-            tally=np.zeros(STEPS + 1, dtype=np.int64),
+            tally=np.zeros(IDLE + 1, dtype=np.int64),
             widths=np.zeros((BEFORE + 1, states)),
             planes=np.array(layout.planes, dtype=np.int64).reshape(-1, 2),
             roles=np.array(roles, dtype=np.int64),
@@ -105,6 +107,7 @@ class CellEngine:
         store.frames[:] = [1, 0, 0, 1, 1, 0, 0, 1, 0, 0]
         store.islands[0], store.widths[GRIDDED], store.widths[GROWTH] = 0, np.inf, 0
         store.tally[[COUNT, LEVEL, BENT_RUN, AFTER_GRID, STEPS]] = 1, 0, self.state.tuning.patience, 0, 0
+        store.tally[IDLE] = MAX_IDLE
 
     def run(self, block: Block, out: Floats) -> int:
         return _run(self.state, block, out)
@@ -145,7 +148,7 @@ def _refresh(store: Store, growth: float, budget: int) -> bool:
 @inlined
 def _predict(state: CellState, inputs: Floats) -> bool:
     store, tuning = state.store, state.tuning
-    if not (boxes.predict(state.box, inputs) and _refresh(store, tuning.moving_growth, tuning.moving_cells)):
+    if not (boxes.predict(state.box, inputs) and _refresh(store, tuning.moving_growth, tuning.fewer_cells)):
         return False
     entries = state.box.program.entries[_evaluate(state, 0, inputs)]
     steps.move(store, state.box.program.machine.values, entries)
@@ -153,6 +156,7 @@ def _predict(state: CellState, inputs: Floats) -> bool:
         if entry[0] == MAP and not entry[6]:
             align(store, entry[1])
     store.tally[STEPS] += 1
+    store.tally[IDLE] = min(store.tally[IDLE] + 1, MAX_IDLE)
     return bury(store)
 
 
@@ -177,8 +181,10 @@ def _update(state: CellState, block: Block, first: int, last: int) -> bool:
     store, tuning, tally = state.store, state.tuning, state.store.tally
     if not boxes.update(state.box, block, first, last):
         return False
+    tally[IDLE] = max(tally[IDLE] - 2, 0)
+    budget = tuning.cells if tally[IDLE] else tuning.fewer_cells
     for _ in range(MAX_ROUNDS):
-        if not _refresh(store, tuning.reading_growth, tuning.cells):
+        if not _refresh(store, tuning.reading_growth, budget):
             return False
         for axis in range(len(store.roles)):
             store.widths[BEFORE, axis] = mean_width(store.boxes[0], axis, tally[COUNT])
@@ -193,7 +199,7 @@ def _update(state: CellState, block: Block, first: int, last: int) -> bool:
             break
     if split_off_infinity(store):
         tally[AFTER_GRID] = 0
-        return _refresh(store, 0.0, tuning.cells)
+        return _refresh(store, 0.0, budget)
     return True
 
 

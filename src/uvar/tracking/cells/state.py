@@ -24,6 +24,7 @@ LEVEL = 2  # the bent states share 2 ** level divisions
 BENT_RUN = 3  # updates in a row whose readings were too bent
 AFTER_GRID = 4  # the count after the last regrid, or 0 to ask for one
 STEPS = 5  # since the last regrid
+IDLE = 6  # recent steps without readings, less those with
 # Rows of `Store.widths`, each with a number for every state.
 GRIDDED = 0  # the cells' mean width after the last regrid; infinite for a state that is not divided
 GROWTH = 1  # of that width, in a step
