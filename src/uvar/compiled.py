@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import caching, cgutils, codegen, compiler, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -112,7 +112,7 @@ def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
 class _Unbuilt(codegen.JITCodeLibrary):  # type: ignore[misc]
     """Code that is only ever linked into a kernel, and is optimised and built there.
 
-    Numba would do both for every function, callees included, which makes a first run five times as long.
+    Numba would do both for every function, callees included, which makes a first run four times as long.
     """
 
     def _optimize_functions(self, module: Any) -> None:
@@ -125,11 +125,15 @@ class _Unbuilt(codegen.JITCodeLibrary):  # type: ignore[misc]
         pass
 
     def _finalize_final_module(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # takes the copy that kernels will link
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
+        self._shared_module = module = self._final_module  # the one that kernels link
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == binding.Linkage.external:
+                function.linkage = "linkonce_odr"
+        # All that Numba needs built is the variable that holds a function's environment.
+        names = [variable.name for variable in module.global_variables if "NumbaEnv" in variable.name]
+        self._final_module = binding.parse_assembly(
+            "".join(f'@"{n}" = common global ptr null\n' for n in names)
+        )
         super()._finalize_final_module()
 
 
