@@ -269,3 +269,17 @@ def test_an_angle_starts_within_always(engine, turns):
     start = {"t": {"angle": True, "within": [0, 1], "always": [0.5 + turns * TURN, 3 + turns * TURN]}}
     run = uv.track(uv.System(start, sensors={"y": "sin(t)"}), {"y": [np.nan]}, engine)
     assert 0.5 - 1e-9 < run.lo[0, 0] <= 0.5 and 1 <= run.hi[0, 0] < 1 + 1e-9
+
+
+@pytest.mark.parametrize("start", [(0, INF), (1e200, 2e200)])
+def test_a_plane_follows_a_steering_state_beyond_the_largest_double(start):
+    """From s = 1e200, the second step adds 1e100 to both x and y."""
+    system = uv.System(
+        {"x": uv.Box(0, 1), "y": uv.Box(0, 1), "s": uv.Box(*start)},
+        {"x": "x + s * 1e-300", "y": "y + s * 1e-300", "s": "s * s"},
+        {"a": "x + v", "b": "y + v"},
+        noise={"v": {"within": [-1e99, 1e99], "shared": True}},
+        outputs={"gap": "x - y"},
+    )
+    run = uv.track(system, {name: [np.nan, np.nan, 1e100] for name in "ab"})
+    assert not run.conflicts and run.lo[2, 0] <= 1e100 <= run.hi[2, 0]

@@ -6,8 +6,9 @@ Evaluating them over a box then needs nothing but interval arithmetic, which tak
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from uvar.interval.rounding import TINY
 from uvar.tape.expr import Expr, lift
-from uvar.tape.graph import Node, Variable
+from uvar.tape.graph import Node, Number, Variable
 from uvar.tape.operations import ANYTHING, OPERATIONS, Line, partials
 
 _SMOOTH = frozenset({"variable", "neg", "add", "sub", "mul", "square", "sin", "cos", "exp", "tanh", "atan"})
@@ -80,7 +81,10 @@ def sag(root: Expr, variable: Expr) -> Expr | None:
         if op not in _SMOOTH and (op != "div" or reach[args[1]]):
             return None
     depth = (variable - variable).apply("square") * -0.125
-    return derivative(derivative(root, variable.slot), variable.slot) * depth
+    curvature = derivative(derivative(root, variable.slot), variable.slot)
+    if tape.exact(curvature.slot) == 0:  # no chord spans an unbounded range, so its depth must still count
+        curvature = lift(tape, Number(0, -TINY, TINY))
+    return curvature * depth
 
 
 def _plus(total: Expr, weight: Expr, term: Expr) -> Expr:
