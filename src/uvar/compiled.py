@@ -115,6 +115,8 @@ class _Unbuilt(codegen.JITCodeLibrary):  # type: ignore[misc]
     Numba would do both for every function, callees included, which makes a first run four times as long.
     """
 
+    _final_module: Any
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         for function in module.functions:

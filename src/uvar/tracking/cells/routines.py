@@ -70,9 +70,7 @@ class Routines:
     def _motion(self) -> list[Entry]:
         builder = self._builder
         forms = self._forms(*builder.moved)
-        entries = builder.next_states(
-            [self._both(value, form) for value, form in zip(builder.moved, forms, strict=True)]
-        )
+        entries = builder.next_states([self._next_range(axis, form) for axis, form in enumerate(forms)])
         for axis, form in enumerate(forms):
             entries += self._spans(axis, form)
         for plane, (pair, axes) in enumerate(zip(self._planes, self._layout.planes, strict=True)):
@@ -120,24 +118,18 @@ class Routines:
         return choices
 
     def _is_identity(self, a: Form, b: Form, pair: Sequence[int]) -> bool:
-        return [self._tape.exact(m.slot) for m in self._slopes(a, pair) + self._slopes(b, pair)] == [
-            1,
-            0,
-            0,
-            1,
-        ]
+        matrix = self._slopes(a, pair) + self._slopes(b, pair)
+        return [self._tape.exact(m.slot) for m in matrix] == [1, 0, 0, 1]
 
-    def _both(self, value: Expr, form: Form) -> Expr:
+    def _next_range(self, axis: int, form: Form) -> Expr:
         """The plain range is as good as the form's, unless a state appears twice and could cancel."""
-        nodes = [self._tape.nodes[slot] for slot in self._tape.ancestors([value.slot])]
-        reach = self._tape.dependence([value.slot], (state.slot for state in self._builder.states))
-        sliced = {self._builder.states[axis].slot for axis in self._layout.sliced} - {*self._own(value)}
-        twice = any(len(n.args) > 1 and (reach[n.args[-2]] & reach[n.args[-1]]) - sliced for n in nodes)
+        value, states = self._builder.moved[axis], self._builder.states
+        # Another state's slice is too narrow to matter.
+        wide = [x.slot for k, x in enumerate(states) if k == axis or k not in self._layout.sliced]
+        reach = self._tape.dependence([value.slot], wide)
+        arguments = (self._tape.nodes[slot].args for slot in reach)
+        twice = any(len(args) > 1 and reach[args[-2]] & reach[args[-1]] for args in arguments)
         return value.apply("meet", form.without(()).apply("or_entire")) if twice else value
-
-    def _own(self, value: Expr) -> Iterator[int]:
-        pairs = zip(self._builder.states, self._builder.moved, strict=True)
-        return (state.slot for state, moved in pairs if moved.slot == value.slot)
 
     def _outputs(self) -> Iterator[Entry]:
         outputs = self._builder.outputs
