@@ -129,12 +129,6 @@ def add_box(h: Floats, frame: Frame, x: Interval, y: Interval) -> None:
     polygons.add_shape(h, finished(total, frame, 2))
 
 
-@inlined
-def clear(h: Floats) -> None:
-    for k in range(SIDES):
-        h[k] = 0.0
-
-
 @internal
 def carry(h: Floats, old: Frame, m: Matrix, a: Matrix, reach: Vector, scratch: Floats) -> None:
     """Map the polygon by x -> a x, into the frame `m`."""

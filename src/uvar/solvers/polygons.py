@@ -32,10 +32,10 @@ def size(h: Floats) -> float:
 
 
 @inlined
-def forget(h: Floats) -> None:
-    """Make it the whole plane."""
+def fill(h: Floats, bound: float) -> None:
+    """With INF it is the whole plane, with 0 the origin, and with -INF the start of a hull."""
     for k in range(SIDES):
-        h[k] = INF
+        h[k] = bound
 
 
 @inlined

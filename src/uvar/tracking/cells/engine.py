@@ -30,6 +30,7 @@ from uvar.tracking.cells.state import (
     GRIDDED,
     GROWTH,
     IDLE,
+    IS_IDENTITY,
     LEVEL,
     MAP,
     SLICED,
@@ -45,7 +46,7 @@ from uvar.tracking.program import SENSORS, Builder, evaluate
 from uvar.tracking.timeline import DROPPED, Block
 
 MAX_ROUNDS = 6
-MAX_IDLE = 32
+MAX_IDLE = 32  # so many steps in a row with readings end the full budget
 
 
 class Tuning(NamedTuple):
@@ -153,7 +154,7 @@ def _predict(state: CellState, inputs: Floats) -> bool:
     entries = state.box.program.entries[_evaluate(state, 0, inputs)]
     steps.move(store, state.box.program.machine.values, entries)
     for entry in entries:
-        if entry[0] == MAP and not entry[6]:
+        if entry[0] == MAP and not entry[IS_IDENTITY]:
             align(store, entry[1])
     store.tally[STEPS] += 1
     store.tally[IDLE] = min(store.tally[IDLE] + 1, MAX_IDLE)

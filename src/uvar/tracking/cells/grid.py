@@ -6,7 +6,7 @@ little, since a new cell takes the hull of all that touch its square, so it is d
 
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.rounding import INF, least, most
-from uvar.solvers.polygons import SIDES
+from uvar.solvers.polygons import SIDES, fill
 from uvar.tracking.cells.islands import extent, gather_angle, label_islands
 from uvar.tracking.cells.state import (
     AFTER_GRID,
@@ -137,8 +137,7 @@ def regrid(store: Store, budget: int) -> bool:
             for axis in range(len(roles)):
                 new[axis, 0, square], new[axis, 1, square] = INF, -INF
             for plane in range(len(store.planes)):
-                for k in range(SIDES):
-                    store.polygons[1, square, plane, k] = -INF
+                fill(store.polygons[1, square, plane], -INF)
         for cell in range(store.tally[COUNT]):
             if store.islands[cell] == island:
                 _pour(store, cell, total)

@@ -34,7 +34,7 @@ def _turn_cell(store: Store, cell: int, axis: int, turns: float) -> None:
     for plane in range(len(store.planes)):
         h, (first, second), shift = store.polygons[0, cell, plane], store.planes[plane], turned(ZERO, turns)
         if (axis == first or axis == second) and math.isnan(turns):
-            polygons.forget(h)
+            polygons.fill(h, INF)
         elif axis == first or axis == second:
             x, y = (shift, ZERO) if axis == first else (ZERO, shift)
             frames.add_box(h, frames.load(store.frames[plane]), x, y)

@@ -6,13 +6,15 @@ from typing import NamedTuple
 from uvar.compiled import Floats, Ints, inlined, internal
 from uvar.interval.rounding import INF, is_empty, magnitude, meet
 from uvar.solvers import frames
-from uvar.solvers.polygons import SIDES, Vector, size
+from uvar.solvers.polygons import SIDES, Vector, fill, size
 from uvar.tape.machine import get, put
 
 # Kinds of entry, beside VALUE. Here x is a plane's two states, and m, n and a are rows of slopes.
 SPAN = 1  # (quantity, plane, m, m, rest): the quantity lies in m . x + rest
 MAP = 2  # (plane, a, a, a, a, is the identity, sweeps, others): x becomes a x, plus what the next entries add
-SWEEP = 3  # (plane, m, m, along): m * along. The first `sweeps` are summed; `others` are a second choice
+IS_IDENTITY, SWEEPS, OTHERS = 6, 7, 8  # places in a MAP entry
+# The first `sweeps` of these are summed. So are any `others`, and then the hull of the two sums is added.
+SWEEP = 3  # (plane, m, m, along): m * along, where m may be an interval
 BAND = 4  # (plane, m, m, limits): m . x lies within limits
 RING = 5  # (plane, m, m, du, n, n, dv, radius): hypot(m . x + du, n . x + dv) lies within radius
 BEND = 6  # (column, turn, steepest): a measure of how far a reading is from linear
@@ -128,7 +130,7 @@ def align(store: Store, plane: int) -> None:
         if is_dead(boxes, cell) or not sizes[0] + sizes[1] < INF:
             continue
         if not size(h) < INF:
-            frames.clear(h)
+            fill(h, 0.0)
             frames.add_box(h, frame, x, y)
             continue
         result = frames.confine(h, frame, _FIRST, x, sizes) | frames.confine(h, frame, _SECOND, y, sizes)

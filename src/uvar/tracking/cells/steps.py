@@ -17,9 +17,12 @@ from uvar.tracking.cells.state import (
     BAND,
     BEND,
     COUNT,
+    IS_IDENTITY,
     MAP,
+    OTHERS,
     RING,
     SPAN,
+    SWEEPS,
     Store,
     boxes_from_polygons,
     is_dead,
@@ -72,8 +75,8 @@ def _next_frame(store: Store, values: Floats, entry: Ints) -> Matrix:
             )
     if island < 0:
         return frames.matrix(store.frames[plane], 0)
-    m = frames.rounded(store.frames[plane], outline, 0.002 if entry[6] else 0.5)
-    moved = m if entry[6] else frames.product(m, frames.inverse(_matrix(values, entry, middle)))
+    m = frames.rounded(store.frames[plane], outline, 0.002 if entry[IS_IDENTITY] else 0.5)
+    moved = m if entry[IS_IDENTITY] else frames.product(m, frames.inverse(_matrix(values, entry, middle)))
     return moved if frames.is_usable(moved) else m
 
 
@@ -95,13 +98,13 @@ def _swept(values: Floats, sweeps: Ints, frame: frames.Frame, cell: int) -> poly
 def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None:
     plane, count = entry[1], store.tally[COUNT]
     frame, m = frames.load(store.frames[plane]), _next_frame(store, values, entry)
-    if not entry[6] or m != frame[:4]:
+    if not entry[IS_IDENTITY] or m != frame[:4]:
         for cell in range(count):
             a, sizes = _matrix(values, entry, cell), reach(store.boxes[0], store.planes, plane, cell)
             frames.carry(store.polygons[0, cell, plane], frame, m, a, sizes, store.work)
         frames.set_frame(store.frames[plane], m)
         frame = frames.load(store.frames[plane])
-    first, second = sweeps[: entry[7]], sweeps[entry[7] : entry[7] + entry[8]]
+    first, second = sweeps[: entry[SWEEPS]], sweeps[entry[SWEEPS] :][: entry[OTHERS]]
     for cell in range(count):
         added = _swept(values, first, frame, cell)
         if len(second):
