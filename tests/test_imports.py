@@ -5,7 +5,7 @@ from pathlib import Path
 
 import uvar
 
-LAYERS = "errors compiled interval tape solvers sets models tracking files views api cli".split()
+LAYERS = "errors compiled interval tape solvers sets models inference tracking files views api cli".split()
 
 
 def test_imports_run_one_way():

@@ -1,0 +1,1 @@
+"""Convex sets as sparse programs, and certified answers about them."""
