@@ -63,8 +63,8 @@ class Program:
 
     @property
     def variables(self) -> int:
-        return self.rows.matrix.shape[1]
+        return int(self.rows.matrix.shape[1])
 
     @property
     def dimension(self) -> int:
-        return self.outputs.matrix.shape[0]
+        return int(self.outputs.matrix.shape[0])
