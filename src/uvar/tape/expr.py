@@ -98,14 +98,20 @@ def interp(x: Expr, xs: Any, ys: Any) -> Expr:
 
 def _truth(x: Expr) -> Expr:
     """`x` as 0 or 1. As in NumPy, an undefined value is true."""
+    if is_truth(x):
+        return x
+    return ~_at_most(abs(x), lift(x.tape, 0)) if x.tape.partial[x.slot] else _positive(abs(x))
+
+
+def is_truth(x: Expr) -> bool:
     nodes, stack, seen = x.tape.nodes, [x.slot], set()
     while stack:
         if (slot := stack.pop()) not in seen and nodes[slot].op == "where":
             stack.extend(nodes[slot].args[1:])
         elif slot not in seen and nodes[slot].op != "less" and x.tape.exact(slot) not in (0, 1):
-            return ~_at_most(abs(x), lift(x.tape, 0)) if x.tape.partial[x.slot] else _positive(abs(x))
+            return False
         seen.add(slot)
-    return x
+    return True
 
 
 def _and_defined(test: Expr, *operands: Expr) -> Expr:

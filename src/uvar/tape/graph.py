@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
@@ -113,13 +113,13 @@ class Tape:
         simpler = self._simplified(op, args)
         return self.record(Node(op, args, data)) if simpler is None else simpler
 
-    def ancestors(self, slots: Iterable[int], stop: Iterable[int] = ()) -> list[int]:
+    def ancestors(self, slots: Iterable[int], stop: Container[int] = ()) -> list[int]:
         """The slots that these need, themselves included, in order. The search ends at `stop`."""
-        seen, stack, ends = set(), [*slots], set(stop)
+        seen, stack = set(), [*slots]
         while stack:
             if (slot := stack.pop()) not in seen:
                 seen.add(slot)
-                stack.extend(() if slot in ends else self.nodes[slot].args)
+                stack.extend(() if slot in stop else self.nodes[slot].args)
         return sorted(seen)
 
     def variables(self, slots: Iterable[int]) -> dict[Variable, int]:

@@ -37,6 +37,7 @@ class Tracer:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
         self.noises: dict[str, Bounds] = {}
+        self.has_draws = False
 
     @staticmethod
     def active() -> "Tracer | None":
@@ -53,7 +54,7 @@ class Tracer:
 
     def noise(self, bounds: Bounds) -> Expr:
         name = f"#{len(self.noises)}"
-        self.noises[name] = bounds
+        self.noises[name], self.has_draws = bounds, True
         return Expr(self.tape, self.tape.variable(Variable("noise", name)))
 
     def exprs(self, value: Any, shape: tuple[int, ...] = ()) -> Exprs:
@@ -61,14 +62,28 @@ class Tracer:
         if isinstance(value, Traced):
             return value.items
         if hasattr(value, "noise_bounds"):
-            lo, hi = (np.broadcast_to(b, np.broadcast_shapes(b.shape, shape)) for b in value.noise_bounds())
-            return _each(lambda a, b: self.noise((Number.of(a).lo, Number.of(b).hi)), lo, hi)
+            return self.draw(value, shape)
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value[()]
         if isinstance(value, Number) or not isinstance(value, list | tuple | np.ndarray):
             return np.array(lift(self.tape, value))
         parts = [self.exprs(item) for item in value]
         return np.stack(parts) if parts else np.empty(0, dtype=object)
+
+    def draw(self, values: Any, shape: tuple[int, ...]) -> Exprs:
+        """A point of a set, as new noises."""
+        ends = (np.broadcast_to(b, np.broadcast_shapes(np.shape(b), shape)) for b in values.noise_bounds())
+        return _each(lambda a, b: self.noise((Number.of(a).lo, Number.of(b).hi)), *ends)
+
+    def between(self, lo: "Traced", hi: "Traced") -> "Traced":
+        """A point between bounds that depend on the function's arguments."""
+        unit = _each(lambda *_: self.noise((-1.0, 1.0)), lo.items, hi.items)
+        point: Traced = (lo + hi) * 0.5 + (hi - lo) * 0.5 * Traced(self, unit)
+        return point
+
+    def combined(self, name: str, a: Any, b: Any) -> "Traced | None":
+        """`a & b` or `a | b`, if these are sets and not truths."""
+        return None
 
     def independent(self, scalar: Expr) -> Expr:
         """A copy with its own inline noises."""
@@ -87,6 +102,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         name, tracer = ufunc.__name__, self.tracer
         if method != "__call__" or set(options) - {"out"} or name not in {*FUNCTIONS, "matmul"}:
             raise _unsupported(name if method == "__call__" else f"{name}.{method}")
+        if name in ("bitwise_and", "bitwise_or") and (joined := tracer.combined(name, *inputs)) is not None:
+            return joined
         if name == "matmul":
             result = np.matmul(
                 self._operand(inputs[0], inputs[1], 0), self._operand(inputs[1], inputs[0], -1)
@@ -120,7 +137,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _spread(self, array: Exprs, shape: tuple[int, ...]) -> Exprs:
         """A scalar set added to a vector acts on each component independently."""
-        if array.size == math.prod(shape) or not self.tracer.noises:
+        if array.size == math.prod(shape) or not self.tracer.has_draws:
             return array
         return _each(self.tracer.independent, np.broadcast_to(array, shape))
 
