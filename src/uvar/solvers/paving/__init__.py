@@ -1,0 +1,1 @@
+"""Questions about a nonlinear region, answered by splitting and narrowing boxes."""
