@@ -1,0 +1,1 @@
+"""Polyhedra in exact arithmetic."""

@@ -1,0 +1,87 @@
+"""The volume of a union, and bounds on a volume that allow for the errors in a program's numbers."""
+
+import math
+import sys
+from collections.abc import Sequence
+from fractions import Fraction
+
+from uvar.solvers.convex.program import Program
+from uvar.solvers.polyhedra.budget import budget, spend
+from uvar.solvers.polyhedra.cones import Description
+from uvar.solvers.polyhedra.difference import centre
+from uvar.solvers.polyhedra.inexact import Inexact
+from uvar.solvers.polyhedra.measure import rounded_sum
+from uvar.solvers.polyhedra.polyhedron import Polyhedron
+from uvar.solvers.polyhedra.vectors import Vector, dot, length, whole
+
+Volume = Fraction | float
+
+
+@budget()
+def union_volume(parts: Sequence[Polyhedron]) -> Volume:
+    """By inclusion and exclusion, which goes no further wherever an overlap has no volume."""
+    volumes = [part.volume() for part in parts]
+    if math.inf in volumes:
+        return math.inf
+    solid = [part for part, volume in zip(parts, volumes, strict=True) if volume]
+    overlaps = (union_volume([part & other for other in solid[:i]]) for i, part in enumerate(solid))
+    return sum(volumes, Fraction(0)) - sum(overlaps)
+
+
+@budget()
+def volume_bounds(program: Program) -> tuple[float, float]:
+    """At least and at most, for every choice of the blurred numbers in a program with no balls."""
+    inexact = Inexact.of(program)
+    if inexact.is_flat():
+        return 0.0, 0.0
+    sizes = inexact.sizes()
+    if sizes is None:
+        return math.inf if program.exact and _is_endless(inexact) else 0.0, math.inf
+    outer, inner, blur = inexact.enclosures(sizes)
+    image = Polyhedron.of(outer)
+    hi = rounded(_resized(image, blur, 1), math.inf)
+    if not program.exact:
+        return 0.0, hi
+    return rounded(_resized(image if inner == outer else Polyhedron.of(inner), blur, -1), 0.0), hi
+
+
+def rounded(volume: Volume, towards: float) -> float:
+    """The nearest float on the side of `towards`."""
+    near = math.inf if volume > sys.float_info.max else float(volume)
+    return math.nextafter(near, towards) if near < volume <= towards or towards <= volume < near else near
+
+
+def _resized(polyhedron: Polyhedron, blur: list[Fraction], side: int) -> Volume:
+    """A bound on the volume once a box is added (side 1, from above) or taken off (-1, from below)."""
+    if (terms := polyhedron.volume_terms) is not None and not any(blur):
+        return rounded_sum(terms)[side > 0]
+    if polyhedron.is_empty:
+        return 0.0
+    rows, (unit, *radii) = polyhedron.facets.signed(), whole([1, *blur])
+    spend(20 * len(rows) * len(blur), length(rows[0]) if rows else 0)
+    reaches = [dot([*map(abs, row[1:])], radii) for row in rows]
+    if terms is not None and not polyhedron.equations:
+        # Scaling about a central point moves every facet far enough, and needs no new vertices.
+        middle = whole([1, *centre(polyhedron)])
+        pairs = zip(rows, reaches, strict=True)
+        growth = max(Fraction(reach * middle[0], unit * dot(row, middle)) for row, reach in pairs)
+        if growth < 1e-5:
+            return rounded_sum(terms)[side > 0] * (1 + side * growth) ** len(blur)
+    moved: list[Vector] = [
+        (unit * row[0] + side * reach, *(unit * x for x in row[1:]))
+        for row, reach in zip(rows, reaches, strict=True)
+    ]
+    terms = Polyhedron(len(blur), Description(tuple(moved))).volume_terms
+    return math.inf if terms is None else rounded_sum(terms)[side > 0]
+
+
+def _is_endless(inexact: Inexact) -> bool:
+    """Whether the set is sure to have both a solid part and a ray."""
+    vertices = Polyhedron.of(inexact.nominal).vertices
+    limits = [x for row in inexact.nominal.rows for x in (row.lo, row.hi) if x]
+    reach = max((abs(x) for numbers in (limits, *vertices) for x in numbers), default=0) or 1
+    _, part, blur = inexact.within(1000 * Fraction(reach))
+    if not _resized(Polyhedron.of(part), blur, -1):
+        return False
+    _, rays, blur = inexact.directions().within(Fraction(1))
+    return any(abs(x) > far for ray in Polyhedron.of(rays).vertices for x, far in zip(ray, blur, strict=True))
