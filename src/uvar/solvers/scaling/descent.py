@@ -1,0 +1,240 @@
+"""A local minimum of a sum of costs, each of the largest of some smooth rows.
+
+This is a primal-dual barrier method with exact second derivatives. Rows form groups, and each group has a
+ceiling above all its rows. An owner's ceiling is its scale. A hard row is a group too, whose ceiling costs
+a penalty that grows until the row holds. Any point therefore has a barrier value, and may be a start.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from uvar.compiled import Flags, Floats, Ints
+from uvar.solvers.scaling.costs import Costs
+from uvar.solvers.scaling.units import EQUATION, HARD, ROUNDING
+
+_FINEST = 1e-10  # the last barrier weight, which is about the error of the answer
+_DENSE = 120  # unknowns up to which dense algebra is faster
+_STEPS = 60  # for each barrier weight
+_FIRST_PENALTY, _LAST_PENALTY = 10.0, 1e9
+
+Matrix = Any  # dense or sparse
+
+
+class Rows(Protocol):
+    """Smooth functions of a point, whose sizes are about 1. Corners may be rounded off over a `blur`."""
+
+    def values(self, z: Floats, blur: float) -> Floats: ...
+
+    def slopes(self, z: Floats, blur: float) -> tuple[Matrix, Callable[[Floats], Matrix]]:
+        """The Jacobian, and a function from weights to the Hessian of the rows' weighted sum."""
+
+
+class _State(NamedTuple):
+    z: Floats
+    values: Floats
+    ceilings: Floats
+    slacks: Floats
+    merit: float
+
+
+class _Newton(NamedTuple):
+    jacobian: Matrix
+    weights: Floats
+    solve: Callable[[Floats], Floats]
+    step: Floats
+
+
+class Descent:
+    """The path from a start to a minimum. `z` is the latest point, and `mu` the barrier weight."""
+
+    def __init__(
+        self, rows: Rows, owners: Ints, costs: Costs, start: Floats, units: Floats, mu: float | None = None
+    ) -> None:
+        self._rows, self._costs, self._units, self.z = rows, costs, units, start
+        self._owners, owned = np.unique(owners[owners >= 0], return_inverse=True)
+        scaled, hard = len(self._owners), np.flatnonzero(owners < 0)
+        groups = np.empty(len(owners), dtype=np.int64)
+        groups[owners >= 0], groups[hard] = owned, scaled + np.arange(len(hard))
+        # Each group gets one more row: an owner's floor, 0 for a hard row, or the negative of an equation.
+        self._groups = np.concatenate([groups, np.arange(scaled + len(hard))])
+        self._source = np.concatenate([np.arange(len(owners)), np.zeros(scaled, dtype=np.int64), hard])
+        self._signs = np.concatenate(
+            [np.ones(len(owners)), np.zeros(scaled), -1.0 * (owners[hard] == EQUATION)]
+        )
+        self._floors = np.concatenate([np.zeros(len(owners)), costs.floors[self._owners], 0.0 * hard])
+        self._hard, self._inequality = hard, owners[hard] == HARD
+        self._penalties = np.full(len(hard), _FIRST_PENALTY)
+        self._counts = np.bincount(self._groups)
+        self._dense = len(start) + len(self._counts) <= _DENSE
+        member = sparse.csr_array((-np.ones(len(self._groups)), (np.arange(len(self._groups)), self._groups)))
+        self._members = member.toarray() if self._dense else member
+        self._duals: Floats | None = None
+        self._shift = self._noise = 0.0
+        self._firm = ~self._inequality
+        self.mu = mu or 0.03 * max(float(np.mean(self._tops(self._values(start, 0.0)).clip(0))), 0.1)
+
+    def path(self, until: float = 0.0) -> Iterator[Floats]:
+        """The minimum for each barrier weight in turn. It ends early if the hard rows cannot be met."""
+        while True:
+            state = self._centre()
+            while (strained := self._strained(state)).any():
+                if self._penalties.max() > _LAST_PENALTY:
+                    yield self.z
+                    return
+                self._penalties[strained] *= 10
+                state = self._centre()
+            yield self.z
+            if self.mu <= (last := max(until, _FINEST, self._noise)):
+                return
+            self.mu = max(self.mu / 10, last if last > self._noise else 0)
+
+    def _strained(self, state: _State) -> Flags:
+        """The hard rows whose penalty is too low."""
+        extra = len(state.values) - len(self._hard)
+        failed = np.maximum(state.values[self._hard], state.values[extra:]) > 3 * max(self.mu, self._noise)
+        # A row holds strictly once it bears under half its penalty. In a flat set it never does, so try once.
+        close = (state.slacks[self._hard] < 2 * state.slacks[extra:]) & ~self._firm & (self.mu < 1e-4)
+        self._firm |= close & ~failed
+        return np.asarray(failed | close)
+
+    def _values(self, z: Floats, blur: float) -> Floats:
+        return np.asarray(self._signs * self._rows.values(z, blur)[self._source] + self._floors)
+
+    def _tops(self, values: Floats) -> Floats:
+        tops = np.full(len(self._counts), -np.inf)
+        np.maximum.at(tops, self._groups, values)
+        return tops
+
+    def _prices(self, ceilings: Floats) -> tuple[Floats, Floats, Floats]:
+        """What each ceiling costs, with two derivatives."""
+        scaled = len(self._owners)
+        value, slope, bend = self._costs.expansion(ceilings[:scaled], self._owners)
+        return (
+            np.concatenate([value, self._penalties * ceilings[scaled:]]),
+            np.concatenate([slope, self._penalties]),
+            np.concatenate([bend, 0 * self._penalties]),
+        )
+
+    @property
+    def _drag(self) -> float:
+        """A small price on slack, or the barrier would push a variable that nothing bounds to infinity."""
+        return 0.01 * min(self.mu, 1.0)
+
+    def _state(self, z: Floats) -> _State:
+        """A point with its best ceilings, found by Newton's method on the logarithm of their headroom."""
+        values, groups, mu = self._values(z, self.mu), self._groups, self.mu
+        tops = self._tops(values)
+        gaps, drag = tops[groups] - values, self._drag * self._counts
+        _, slope, bend = self._prices(tops + mu)
+        room = mu / (slope + drag)
+        for _ in range(30):
+            if not self._costs.linear:
+                _, slope, bend = self._prices(tops + room)
+            inverse = 1 / (gaps + room[groups])
+            push = np.bincount(groups, inverse)
+            rate = room * (np.bincount(groups, inverse * inverse) / push + bend / (slope + drag))
+            change = np.log(mu * push / (slope + drag)) / np.maximum(rate, 0.2)
+            room = room * np.exp(np.minimum(np.maximum(change, -3), 3))
+            if not np.abs(change).max() > 1e-3:
+                break
+        slacks = gaps + room[groups]
+        merit = self._prices(tops + room)[0].sum() + (self._drag * slacks - mu * np.log(slacks)).sum()
+        return _State(z, values, tops + room, slacks, float(merit))
+
+    def _centre(self) -> _State:
+        state, mu, size = self._state(self.z), self.mu, len(self.z)
+        duals = mu / state.slacks if self._duals is None else self._duals
+        for _ in range(_STEPS if np.isfinite(state.merit) else 0):
+            duals = np.clip(duals, 1e-3 * mu / state.slacks, 1e3 * mu / state.slacks)
+            jacobian, hessian = self._linearised(state, duals)
+            weights, gradient = duals / state.slacks, jacobian.T @ (mu / state.slacks - self._drag)
+            gradient[size:] += self._prices(state.ceilings)[1]
+            if (solve := self._factored(hessian + (jacobian.T * weights) @ jacobian)) is None:
+                break
+            step = -solve(gradient)
+            noises = ROUNDING * (
+                abs(jacobian) @ np.abs(np.concatenate([state.z / self._units, 0 * state.ceilings]))
+            )
+            gain, noise = -float(gradient @ step), ROUNDING * abs(state.merit) + float(duals @ noises)
+            self._noise = float(noises.max())
+            newton = _Newton(jacobian, weights, solve, step)
+            change = mu / state.slacks - duals + weights * (jacobian @ step)
+            self._duals = duals = duals + _room(duals, change) * change
+            if (found := self._searched(state, newton, gain, noise)) is None:
+                break
+            state = found
+            if gain < max(noise, (1e-4 if mu <= _FINEST else 0.1) * mu):
+                break
+        self.z = state.z
+        return state
+
+    def _linearised(self, state: _State, duals: Floats) -> tuple[Matrix, Matrix]:
+        """The rows' Jacobian and the Lagrangian's Hessian, in the variables' units and then the ceilings."""
+        slopes, curvature = self._rows.slopes(state.z, self.mu)
+        units, bend = self._units, self._prices(state.ceilings)[2]
+        bends = curvature(np.bincount(self._source, self._signs * (duals - self._drag)).astype(float))
+        if not self._dense:
+            slopes = sparse.csr_array(slopes)[self._source] * self._signs[:, None] * units
+            blocks = [sparse.csr_array(bends) * units * units[:, None], sparse.diags_array(bend)]
+            return sparse.hstack([slopes.tocsr(), self._members], "csr"), sparse.block_diag(blocks, "csr")
+        slopes, bends = (m.toarray() if sparse.issparse(m) else m for m in (slopes, bends))
+        hessian = np.diag(np.concatenate([0 * units, bend]))
+        hessian[: len(units), : len(units)] = bends * units * units[:, None]
+        return np.hstack([slopes[self._source] * self._signs[:, None] * units, self._members]), hessian
+
+    def _factored(self, matrix: Matrix) -> Callable[[Floats], Floats] | None:
+        """A solver for the matrix, plus about the least multiple of the identity that makes it definite."""
+        least = 1e-15 * np.abs(matrix.diagonal()) + 1e-30
+        shift = 0.0
+        for _ in range(40):
+            if solve := definite_solver(matrix, least + shift):
+                self._shift = shift or self._shift
+                return solve
+            shift = shift * 6 or self._shift / 8 or 1e-4 * self.mu
+        return None
+
+    def _searched(self, state: _State, newton: _Newton, gain: float, noise: float) -> _State | None:
+        """A better point along the step. One that fails is first bent back, to follow curved rows."""
+        (jacobian, weights, solve, whole), size = newton, len(state.z)
+        step, rise = whole[:size], jacobian @ whole
+        expected, length = rise - self._members @ whole[size:], _room(4 * state.slacks, -rise)
+        for _ in range(30):
+            trial = self._state(state.z + length * step * self._units)
+            for _ in range(3):
+                if trial.merit <= state.merit - 1e-4 * length * gain + noise:
+                    return trial
+                if not np.isfinite(trial.merit):
+                    break
+                back = solve(jacobian.T @ (weights * (trial.values - state.values - length * expected)))[
+                    :size
+                ]
+                bent = self._state(trial.z - back * self._units)
+                if not bent.merit < trial.merit:
+                    break
+                trial = bent
+            length *= 0.4
+        return None
+
+
+def _room(values: Floats, change: Floats) -> float:
+    """The longest step, up to 1, that keeps some values positive."""
+    return 1 / max(1.0, float(np.max(-change / values)) / 0.995)
+
+
+def definite_solver(matrix: Matrix, diagonal: Floats) -> Callable[[Floats], Floats] | None:
+    """A solver for a symmetric matrix plus a diagonal, or None unless their sum is positive definite."""
+    from scipy.linalg import lapack
+    from scipy.sparse.linalg import splu
+
+    if not sparse.issparse(matrix):
+        factor, failed = lapack.dpotrf(matrix + np.diag(diagonal))
+        return None if failed else lambda right: lapack.dpotrs(factor, right)[0]
+    try:
+        total = sparse.csc_array(matrix + sparse.diags_array(diagonal))
+        lu = splu(total, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    except RuntimeError:  # it is singular
+        return None
+    return lu.solve if (lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all() else None

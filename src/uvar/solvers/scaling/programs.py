@@ -1,0 +1,81 @@
+"""The point estimate of a convex program."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from uvar.compiled import Floats
+from uvar.solvers.scaling import conic
+from uvar.solvers.scaling.costs import Costs
+from uvar.solvers.scaling.descent import Descent
+from uvar.solvers.scaling.gauges import Gauges
+from uvar.solvers.scaling.units import EQUATION, HARD, TOLERANCE
+
+_MARGIN = 5e-10  # of a row's reach: how far inside its limit the answer is put
+
+
+def estimate(gauges: Gauges, costs: Costs) -> Floats | None:
+    """The best variables. Limits are drawn in, to land surely inside; a flat set then needs them let out."""
+    margins = _MARGIN * gauges.reach
+    z = _solved(gauges, costs, margins)
+    noise = gauges.noise(conic.origin(gauges) if z is None else z)
+    equations = gauges.all_owners == EQUATION
+
+    def holds(z: Floats | None, strictly: bool) -> bool:
+        allowed = np.where(equations | (not strictly), TOLERANCE * gauges.reach + 3 * noise, -noise)
+        return z is not None and bool((gauges.excess(z) <= allowed).all())
+
+    if holds(z, strictly=True):
+        return z
+    if z is not None and holds(inner := _solved(gauges, costs, 8 * margins + 2 * noise), strictly=True):
+        return inner
+    for loosened in (0 * noise, noise + margins / 4):
+        if holds(flat := _solved(gauges, costs, -loosened), strictly=False):
+            return flat
+    return z if holds(z, strictly=False) else None
+
+
+def _solved(gauges: Gauges, costs: Costs, margins: Floats) -> Floats | None:
+    if not gauges.program.variables or not len(margins):
+        return np.zeros(gauges.program.variables)
+    owners = gauges.all_owners
+    margins = np.where((owners == HARD) | ((owners >= 0) & gauges.within), margins, 0)
+    z = conic.solve(gauges, margins)
+    if z is None or (costs.linear and not len(gauges.ball_owners)):
+        return z
+    # A conic solver finds the cost to many digits, but a point on a curved surface to only half as many.
+    rows = _Shifted(gauges, margins, z)
+    *_, step = Descent(rows, rows.owners, costs, 0 * z, gauges.units, 1e-6 if costs.linear else None).path()
+    allowed = np.maximum(gauges.excess(z), 0) + TOLERANCE * gauges.reach + gauges.noise(z)
+    return z + step if (gauges.excess(z + step) <= allowed).all() else z
+
+
+class _Shifted:
+    """The rows as functions of a step from an origin, and after them those that cap a scale."""
+
+    def __init__(self, gauges: Gauges, margins: Floats, origin: Floats) -> None:
+        self._gauges, self._radii = gauges, gauges.radii(origin)
+        owners = gauges.all_owners
+        caps = np.flatnonzero((owners >= 0) & gauges.within)
+        self._order = np.concatenate([np.arange(len(owners)), caps])
+        self.owners = np.concatenate([owners, np.full(len(caps), HARD)])
+        linear = np.concatenate([gauges.matrix @ origin - gauges.limits, 0.0 * gauges.ball_owners])
+        self._constants = np.concatenate([linear + margins * (owners < 0), (linear + margins - 1)[caps]])
+
+    def values(self, z: Floats, blur: float) -> Floats:
+        gauges = self._gauges
+        squares = gauges.by_ball((gauges.program.balls.matrix @ z + self._radii) ** 2)
+        return np.asarray(np.concatenate([gauges.matrix @ z, squares])[self._order] + self._constants)
+
+    def slopes(self, z: Floats, blur: float) -> tuple[sparse.csr_array, Callable[[Floats], sparse.csr_array]]:
+        gauges, balls = self._gauges, self._gauges.program.balls.matrix
+        radii = balls @ z + self._radii
+        sums = (2 * radii, np.arange(len(radii)), gauges.program.ball_starts)
+        tangents = sparse.csr_array(sums, shape=(len(gauges.ball_owners), len(radii))) @ balls
+
+        def hessian(weights: Floats) -> sparse.csr_array:
+            own = np.bincount(self._order, weights)[len(gauges.owners) :]
+            return (balls.T * (2 * own[gauges.ball_of_row])) @ balls
+
+        return sparse.vstack([gauges.matrix, tangents], "csr")[self._order], hessian
