@@ -1,0 +1,86 @@
+"""Finding a frame at the middle of a set, or a proof that the set is empty."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from uvar.compiled import Floats, Ints
+from uvar.solvers.convex import hints
+from uvar.solvers.convex.certificates import certificates, cleaned, repaired_bound, tighten_by_rank
+from uvar.solvers.convex.constraints import Constraints
+from uvar.solvers.convex.frame import Frame
+
+ROUNDS = 10
+RESOLUTION = 2.0**-20  # a slack below this, in a solver's frame, could be the solver's error
+ZOOMS = 2
+
+
+class Location(NamedTuple):
+    frame: Frame
+    doubt: Floats  # for each row, the slack at the centre that cannot be told from none
+    conflict: Ints | None  # rows that are proved not to hold together
+
+
+def locate(constraints: Constraints) -> Location:
+    """Each round solves in a frame that the last one fitted, so a tiny or far set takes a few more."""
+    start = np.clip(0.0, constraints.box_lo, constraints.box_hi)
+    doubt, zooms = np.zeros(constraints.height), 0
+    frame = Frame(constraints, np.nan_to_num(start), np.ones(constraints.width)).fitted(doubt)
+    origin = np.zeros(constraints.width)
+    if (conflict := constraints.plain_conflict()) is not None:
+        return Location(frame, doubt, conflict)
+    view = frame
+    for _ in range(ROUNDS):
+        if (violation := view.violation(origin)) > 16:
+            view = view.zoomed(violation)
+        found = hints.deepest(view, vertex=False)
+        if found is None and not constraints.balls:
+            found = hints.deepest(view, vertex=True)
+        if found is None:
+            break
+        depth, hint = found
+        if depth < -1e-9 and (conflict := _conflict(view, hint.multipliers)) is not None:
+            break
+        view, doubt = view.moved(hint.point), RESOLUTION * view.unit
+        frame = view.fitted(doubt)
+        slack = np.minimum(np.abs(view.lo), np.abs(view.hi))
+        unsure = ((slack < RESOLUTION) & (slack > view.noise())).any()
+        unsure |= (np.abs(view.ball_slacks(origin)) < RESOLUTION).any()
+        if frame.violation(origin) > RESOLUTION and not _only_noise(frame):
+            view = frame
+        elif (view.unit > 256 * frame.unit).any() and violation > 16:
+            view = frame
+        elif unsure and zooms < ZOOMS:
+            view, zooms = view.zoomed(RESOLUTION), zooms + 1
+        else:
+            break
+    return Location(frame, doubt, conflict)
+
+
+def _only_noise(frame: Frame) -> bool:
+    return bool((np.maximum(frame.lo, -frame.hi) <= frame.noise()).all()) and not len(frame.radii)
+
+
+def _conflict(frame: Frame, multipliers: Floats) -> Ints | None:
+    """The rows of a checked certificate: a negative bound on the cost zero. Sparse ones are tried first."""
+    vertex = None if len(frame.radii) else hints.deepest(frame, vertex=True)
+    tries = [(vertex[1].multipliers, 1e-13)] if vertex else []
+    nothing = sparse.csr_array((1, len(frame.centre)), dtype=complex)
+    for y, noise in [*tries, (multipliers, 1e-6), (multipliers, 1e-13)]:
+        used = cleaned(frame, sparse.csr_array(y[None]), noise)
+        # Only these rows are on trial, so the bounds on the variables must come from them alone.
+        own = frame.restricted(used.indices)
+        tighten_by_rank(own)
+        if (
+            certificates(own, nothing, used).bounds(own.reach)[0] < 0
+            or repaired_bound(own, nothing, used) < 0
+        ):
+            return np.sort(used.indices).astype(np.int64)
+    tighten_by_rank(frame)
+    if (
+        certificates(frame, nothing, used).bounds(frame.reach)[0] < 0
+        or repaired_bound(frame, nothing, used) < 0
+    ):
+        return np.arange(len(frame.lo))
+    return None

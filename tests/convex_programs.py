@@ -1,0 +1,56 @@
+"""Programs from dense arrays, and their exact answers in rational arithmetic."""
+
+import itertools
+from fractions import Fraction
+
+import numpy as np
+from scipy import sparse
+
+from uvar.solvers.convex.program import Affine, Blurred, Program
+
+
+def affine(matrix, offset=0.0):
+    matrix = sparse.csr_array(matrix, dtype=float)
+    return Affine(matrix, Blurred.of(matrix.data).error, Blurred.of(np.zeros(matrix.shape[0]) + offset))
+
+
+def program(rows, lo=-np.inf, hi=np.inf, balls=(), outputs=None, offset=0.0):
+    """`balls` are pairs (M, m), for |M z + m| <= 1."""
+    rows = affine(rows)
+    height, width = rows.matrix.shape
+    return Program(
+        rows,
+        Blurred.of(np.zeros(height) + lo),
+        Blurred.of(np.zeros(height) + hi),
+        np.full(height, np.nan),
+        affine(
+            np.vstack([np.zeros((0, width)), *(M for M, _ in balls)]), np.hstack([[], *(m for _, m in balls)])
+        ),
+        np.cumsum([0, *(len(m) for _, m in balls)]),
+        affine(sparse.eye_array(width) if outputs is None else outputs, offset),
+    )
+
+
+def rational_solution(rows):
+    """The one solution of a square system whose last column is its right side, or None."""
+    for k in range(len(rows)):
+        rows[k:] = sorted(rows[k:], key=lambda row: row[k] == 0)
+        if rows[k][k] == 0:
+            return None
+        pivot = [a / rows[k][k] for a in rows[k]]
+        rows = [
+            pivot if i == k else [a - row[k] * p for a, p in zip(row, pivot, strict=True)]
+            for i, row in enumerate(rows)
+        ]
+    return [row[-1] for row in rows]
+
+
+def dot(row, point):
+    return sum(Fraction(a) * Fraction(x) for a, x in zip(row, point, strict=True))
+
+
+def vertices(A, b):
+    """Those of A z <= b."""
+    rows = [[*map(Fraction, row), Fraction(limit)] for row, limit in zip(A, b, strict=True)]
+    points = (rational_solution(list(chosen)) for chosen in itertools.combinations(rows, len(A[0])))
+    return [p for p in points if p and all(dot(row[:-1], p) <= row[-1] for row in rows)]
