@@ -1,0 +1,302 @@
+"""The finite set: of numbers, of vectors, or of labels."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from uvar.compiled import Floats
+from uvar.errors import InputError
+from uvar.sets import boxes, parameters, regions
+from uvar.sets.base import Set, Shape, Verdict
+from uvar.sets.box import Box
+from uvar.sets.near import Near
+from uvar.sets.union import union
+from uvar.solvers.convex.bridge import MAX_PIECES
+from uvar.solvers.convex.program import Blurred
+from uvar.tape.conditions import Region, Within, all_of, any_of
+
+if TYPE_CHECKING:
+    from uvar.sets import algebra
+else:
+    from uvar.sets.deferred import algebra
+
+Row = tuple[Any, ...]
+_MAX_PAIRS = 2_000_000
+
+
+class Finite(Set):
+    """A list of values: numbers, vectors, labels such as strings, or tuples of labels and numbers.
+
+    `values` has each once, in the order first seen, and a vector as a tuple.
+    """
+
+    # Each value as a row. A number that was computed, or given in single precision, has its errors beside it.
+    _rows: dict[Row, Row | None]
+
+    def __new__(cls, values: Iterable[Any]) -> Any:
+        if isinstance(values, str | bytes) or not np.iterable(values):
+            raise InputError(f"Finite needs a list of values, but got {values!r}")
+        items = values if isinstance(values, np.ndarray) and values.dtype != object else list(values)
+        if tracer := parameters.tracer_of(items):
+            return parameters.relating(tracer, "Finite").either(list(items))
+        rows, shapes = [*map(as_row, items)], {(len(x),) if _is_vector(x) else () for x in items}
+        if len({*map(len, rows)}) > 1 or () in rows:
+            raise InputError(f"Finite needs values of one length, but got {sorted({*map(len, rows)})}")
+        if any(x != x or x in (np.inf, -np.inf) for row in rows for x in row):
+            raise InputError("a Finite's numbers must not be NaN or infinite")
+        shape = max(shapes, default=np.shape(items)[1:])
+        return Finite._made(zip(rows, map(_errors, items), strict=True), shape)
+
+    @staticmethod
+    def empty(shape: Shape = ()) -> "Finite":
+        return Finite._made([], shape)
+
+    @staticmethod
+    def _made(rows: Iterable[tuple[Row, Row | None]], shape: Shape, exact: bool = True) -> "Finite":
+        self = object.__new__(Finite)
+        self._rows, self.shape = {}, shape
+        for row, errors in rows:
+            if (known := self._rows.setdefault(row, errors)) != errors:
+                self._rows[row] = tuple(np.maximum(known or _blur(row), errors or _blur(row)).tolist())
+        self.kind = "exact" if exact or not self._rows else "outer"
+        return self
+
+    def _moved(self, points: Near, shape: Shape, exact: bool = True) -> "Finite":
+        parameters.finite(points, points)
+        rows = zip(points.value.tolist(), points.error.tolist(), points.given.tolist(), strict=True)
+        made = ((tuple(row), None if all(given) else tuple(errors)) for row, errors, given in rows)
+        return Finite._made(made, shape, exact and self.kind == "exact")
+
+    @functools.cached_property
+    def values(self) -> tuple[Any, ...]:
+        return tuple(self._rows) if self.shape else tuple(row[0] for row in self._rows)
+
+    @functools.cached_property
+    def labelled(self) -> tuple[int, ...]:
+        """The axes that hold anything but numbers."""
+        return tuple(k for k in range(self.dimension) if not all(is_number(row[k]) for row in self._rows))
+
+    @functools.cached_property
+    def _points(self) -> Near:
+        if self.labelled:
+            raise InputError(f"this needs a set of numbers, but {self} has labels")
+        points = Near.read(np.array([*self._rows], dtype=float).reshape(-1, self.dimension), "a value")
+        errors = np.array([each or (0.0,) * self.dimension for each in self._rows.values()]).reshape(
+            points.shape
+        )
+        return points.where(errors == 0, Near.made(Blurred(points.value, np.maximum(errors, points.error))))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
+    def __eq__(self, other: object) -> Any:
+        return self._rows.keys() == other._rows.keys() if isinstance(other, Finite) else super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._rows))
+
+    def __repr__(self) -> str:
+        more = f", and {len(self) - 8} more" if len(self) > 8 else ""
+        return f"Finite([{', '.join(map(repr, self.values[:8]))}{more}])"
+
+    def region(self) -> Region:
+        space, size = regions.free(self.dimension), self.dimension
+        pins = [
+            *map(lambda slot, x: Within(slot, x, x), itertools.cycle(space.outputs), self._points.numbers())
+        ]
+        options = any_of(all_of(pins[k : k + size]) for k in range(0, len(pins), size))
+        return Region(space.tape, (options,), space.outputs, self.kind == "exact")
+
+    def membership(self, point: Any) -> Verdict:
+        row = as_row(point)
+        if len(row) != self.dimension and self._rows:
+            raise InputError(f"the set has points of shape {self.shape}, but got {point!r}")
+        if self._rows.get(row, ()) is None:
+            return self.kind == "exact" or None
+        if not self._is_rounded and _errors(point) is None:
+            return False
+        numeric = [k for k, x in enumerate(row) if is_number(x)]
+        same = self._some(
+            lambda own: all(is_number(own[k]) if k in numeric else own[k] == x for k, x in enumerate(row))
+        )
+        numbers = [(point if _is_vector(point) else [point])[k] for k in numeric]
+        return bool(same and numeric) and Set.membership(same._projected(numeric, (len(numeric),)), numbers)
+
+    @functools.cached_property
+    def _is_rounded(self) -> bool:
+        return any(self._rows.values())
+
+    def emptiness(self) -> Verdict:
+        return not self._rows if self.kind == "exact" else None
+
+    @functools.cached_property
+    def _hull(self) -> Floats | None:
+        return boxes.hull(np.stack([self._points.least, self._points.most], axis=-1))
+
+    def volume(self) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def components(self) -> Sequence[Set]:
+        return [Finite._made([item], self.shape, self.kind == "exact") for item in self._rows.items()]
+
+    @functools.cached_property
+    def _corners(self) -> tuple[Floats, Floats]:
+        return self._points.value, np.zeros((0, self.dimension))
+
+    def _holds(self, point: Near) -> Verdict:
+        own = self._points
+        near = ((own.least <= point.most) & (point.least <= own.most)).all(axis=1)
+        return bool(near.any()) and (
+            bool(self.kind == "exact" and point.given.all() and own.given[near].all(axis=1).any()) or None
+        )
+
+    def _support(self, directions: Near) -> Floats:
+        return np.asarray((directions @ self._points.T).hi.max(axis=1, initial=-np.inf))
+
+    def _members(self, n: int, rng: np.random.Generator) -> Any:
+        if self.emptiness() is not False:
+            return []
+        return np.array([*self._rows], dtype=object if self.labelled else None)[
+            rng.integers(len(self), size=n)
+        ]
+
+    def _some(self, keep: Callable[[Row], Verdict]) -> "Finite":
+        """Without the values that are proved to fail a test."""
+        verdicts = [*map(keep, self._rows)]
+        kept = (
+            item for item, verdict in zip(self._rows.items(), verdicts, strict=True) if verdict is not False
+        )
+        return Finite._made(kept, self.shape, self.kind == "exact" and None not in verdicts)
+
+    def _meet(self, other: Set) -> Set | None:
+        def held(row: Row) -> Verdict:
+            if self._rows[row] is None:
+                return other.membership(row if self.shape else row[0])
+            alone = Finite._made([(row, self._rows[row])], self.shape)
+            if alone.labelled or algebra.has_labels(other):
+                return None  # other sets cannot be asked about a rounded number beside a label
+            return other._holds(alone._points[0])
+
+        return self._some(held)
+
+    def _join(self, other: Set) -> Set | None:
+        if not self._rows or not isinstance(other, Finite):
+            return None if self._rows else other
+        return Finite._made(
+            [*self._rows.items(), *other._rows.items()], self.shape, self.kind == other.kind == "exact"
+        )
+
+    def _plus(self, other: Set) -> Set | None:
+        if isinstance(other, Finite):
+            sums = (self._points[:, None] + _paired(self, other)._points).reshape(-1, self.dimension)
+            return self._moved(sums, self.shape, other.kind == "exact")
+        if len(self) > MAX_PIECES or self.kind != "exact":
+            return None
+        return union([other._shifted(self._points[k]) for k in range(len(self))], self.shape)
+
+    def _times(self, other: Set) -> Set | None:
+        shape = (self.dimension + other.dimension,)
+        if isinstance(other, Finite):
+            pairs = itertools.product(self._rows.items(), _paired(self, other)._rows.items())
+            rows = (
+                (a + b, (e or _blur(a)) + (f or _blur(b)) if e or f else None) for (a, e), (b, f) in pairs
+            )
+            return Finite._made(rows, shape, self.kind == other.kind == "exact")
+        if self.labelled or algebra.has_labels(other) or len(self) > MAX_PIECES:
+            return None
+        points = (
+            Box._between(p, p, p.shape, self.kind == "exact")
+            for p in map(self._points.__getitem__, range(len(self)))
+        )
+        return union([algebra.product(point, other) for point in points], shape)
+
+    def _mapped(self, matrix: Near, shape: Shape) -> Set:
+        return self._moved(self._points @ matrix.T, shape)
+
+    def _scaled(self, factors: Near) -> Set:
+        return self._moved(self._points * factors, self.shape)
+
+    def _shifted(self, offset: Near) -> Set:
+        return self._moved(self._points + offset, self.shape)
+
+    def _projected(self, axes: list[int], shape: Shape) -> "Finite":
+        rows = ((picked(row, axes), errors and picked(errors, axes)) for row, errors in self._rows.items())
+        return Finite._made(
+            ((row, e if any(e or ()) else None) for row, e in rows), shape, self.kind == "exact"
+        )
+
+    def _given(self, values: dict[int, Any], rest: list[int]) -> Set:
+        axes, wanted = [*values], Finite([[*values.values()]])
+
+        def matches(row: Row) -> Verdict:
+            alone = Finite._made([(row, self._rows[row])], self.shape)
+            return alone._projected(axes, wanted.shape).membership([*values.values()])
+
+        exact = not self._is_rounded and not wanted._is_rounded
+        return self._some((lambda row: picked(row, axes) in wanted._rows) if exact else matches)._projected(
+            rest, (len(rest),)
+        )
+
+    def _sliced(self, axes: list[int], values: Near, rest: list[int]) -> Set:
+        chosen = self._points[:, axes]
+        near = ((chosen.least <= values.most) & (values.least <= chosen.most)).all(axis=1)
+        return self._moved(
+            self._points[near][:, rest], (len(rest),), bool(chosen.given[near].all() and values.given.all())
+        )
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float)
+
+
+def picked(row: Sequence[Any], axes: Iterable[int]) -> Row:
+    return tuple(row[axis] for axis in axes)
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def as_row(value: Any) -> Row:
+    """A point as a tuple of Python's own numbers and labels."""
+    row = tuple(
+        x.item() if isinstance(x, np.generic | np.ndarray) and x.size == 1 else x for x in _items(value)
+    )
+    try:
+        hash(row)
+    except TypeError:
+        raise InputError(
+            f"a value must be a number, a label or a flat list of those, but got {value!r}"
+        ) from None
+    return row
+
+
+def _items(value: Any) -> Any:
+    return value if _is_vector(value) else [value]
+
+
+def _errors(value: Any) -> Row | None:
+    """Those of a value that doubles cannot stand for."""
+    items = _items(value)
+    if not any(isinstance(x, np.float32 | np.float16) for x in items):
+        return None
+    errors = _blur(items)
+    return errors if any(errors) else None
+
+
+def _blur(row: Sequence[Any]) -> Row:
+    return tuple(float(Blurred.of(x).error) if isinstance(x, float | np.floating) else 0.0 for x in row)
+
+
+def _paired(a: Finite, b: Finite) -> Finite:
+    if len(a) * len(b) > _MAX_PAIRS:
+        raise InputError(
+            f"{len(a):,} values times {len(b):,} are more pairs than the limit of {_MAX_PAIRS:,}"
+        )
+    return b

@@ -1,0 +1,173 @@
+"""A set as boxes inside it and boxes on its boundary."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from uvar.compiled import Floats, Ints
+from uvar.errors import InputError
+from uvar.sets import boxes
+from uvar.sets.algebra import meet
+from uvar.sets.base import Set, Shape, Verdict
+from uvar.sets.box import Box
+from uvar.sets.near import Near
+from uvar.sets.union import Union, union
+from uvar.solvers.convex.program import Program
+from uvar.solvers.paving.queries import Paved, touching
+from uvar.tape.conditions import Region
+
+_MAX_CHECKED = 16  # components with no inner box, each of which gets a second try at proving it empty
+
+
+class Paving(Set):
+    """Boxes that are inside a set, and boxes that are undecided. Together they hold it.
+
+    Each is a list of `Box`, or an array [box, axis, lo or hi]. A paving from `pave` remembers its set,
+    and answers as tightly as that can. It is not `complete` if work ran out before the resolution was met.
+    """
+
+    _whole: Set | None = None  # the set that was paved
+    _among: tuple[Floats, Ints] | None = (
+        None  # of a component: all of that set's boxes, and which are its own
+    )
+    _paved: Paved
+
+    def __init__(self, inner: Any, boundary: Any = ()) -> None:
+        (first, shape), (second, other) = _read(inner), _read(boundary)
+        if len(shapes := {s for s in (shape, other) if s is not None}) != 1:
+            raise InputError(
+                f"Paving needs one box or more, all of one shape, but got the shapes {[*shapes]}"
+            )
+        (self.shape,) = shapes
+        self._paved = Paved(first.reshape(-1, self.dimension, 2), second.reshape(-1, self.dimension, 2))
+        self.kind = "outer" if len(second) else "exact"
+
+    @staticmethod
+    def _of(paved: Paved, whole: Set) -> "Paving":
+        self = object.__new__(Paving)
+        self._paved, self._whole, self.shape = paved, whole, whole.shape
+        self.kind = "outer" if len(paved.boundary) else whole.kind
+        return self
+
+    @property
+    def inner(self) -> Floats:
+        return self._paved.inner
+
+    @property
+    def boundary(self) -> Floats:
+        return self._paved.boundary
+
+    @property
+    def outer(self) -> Floats:
+        return np.concatenate([self.inner, self.boundary])
+
+    @property
+    def complete(self) -> bool:
+        return self._paved.complete
+
+    def __repr__(self) -> str:
+        short = "" if self.complete else ", incomplete: work ran out before the resolution was met"
+        counts = f"{len(self.inner):,} inner and {len(self.boundary):,} boundary boxes"
+        return f"Paving(shape {self.shape}, {counts}{short})"
+
+    def _plain(self) -> Set:
+        return self._source
+
+    @functools.cached_property
+    def _source(self) -> Set:
+        if self._whole is None:
+            return union([*self._boxes(self.inner), *self._boxes(self.boundary, exact=False)], self.shape)
+        if self._among is None:
+            return self._whole
+        cover = boxes.cover(self.outer, np.delete(*self._among, axis=0))
+        return meet(self._whole, union(self._boxes(cover), self.shape))
+
+    def _boxes(self, array: Any, exact: bool = True) -> list[Box]:
+        made = [Box(box[:, 0].reshape(self.shape), box[:, 1].reshape(self.shape)) for box in array]
+        for box in made:
+            box.kind = "exact" if exact else "outer"
+        return made
+
+    def region(self) -> Region:
+        return self._source.region()
+
+    def programs(self) -> list[Program] | None:
+        return self._source.programs()
+
+    def emptiness(self) -> Verdict:
+        return self._source.emptiness() if len(self.boundary) and not len(self.inner) else not len(self.inner)
+
+    @functools.cached_property
+    def _hull(self) -> Floats | None:
+        if (outline := boxes.hull(self.outer)) is None or self._whole is None or not len(self.boundary):
+            return outline
+        if (tight := self._source._hull) is None or not boxes.touch(outline, tight):
+            return None
+        return np.clip(tight, outline[:, :1], outline[:, 1:])
+
+    def volume(self) -> tuple[float, float]:
+        return self._source.volume() if self._whole is None else self._paved.volume()
+
+    def components(self) -> Sequence[Set]:
+        everything, found = self.outer, []
+        labels = touching(everything)
+        if not labels.any():
+            return [] if self.is_empty() else [self]
+        order = np.argsort(labels, kind="stable")
+        for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+            inside = members < len(self.inner)
+            part = object.__new__(Paving)
+            part._paved = self._paved.take(members[inside], members[~inside] - len(self.inner))
+            part.shape, part.kind = self.shape, self.kind if inside.all() else "outer"
+            if self._whole is not None:
+                part._whole, part._among = self._source, (everything, members)
+            found.append(part)
+        doubtful = sum(not len(part.inner) for part in found)
+        return [part for part in found if doubtful > _MAX_CHECKED or not part.is_empty()]
+
+    def _holds(self, point: Near) -> Verdict:
+        at = np.column_stack([point.least, point.most])
+        if (touched := boxes.touch(self.inner, at).any()) and point.given.all():
+            return True
+        if not touched and not boxes.touch(self.boundary, at).any():
+            return False
+        return None if self._whole is None else self._source._holds(point)
+
+    def _support(self, directions: Near) -> Floats:
+        outer = self.outer
+        lo, hi = (Near.read(outer[..., side], "a box", infinite=True) for side in (0, 1))
+        found = np.empty(directions.shape[0])
+        for k in range(len(found)):
+            terms = hi.where(directions.value[k] > 0, lo) * directions[k]
+            found[k] = np.inf if np.isinf(terms.hi).any() else terms.sum().hi.max(initial=-np.inf)
+        return found if self._whole is None else np.minimum(found, self._source._support(directions))
+
+    def _members(self, n: int, rng: np.random.Generator) -> Any:
+        if len(found := self._source._members(n, rng)) or not len(self.inner):
+            return found
+        return Union(self._boxes(self.inner[rng.integers(len(self.inner), size=n)]))._members(n, rng)
+
+    def _projected(self, axes: list[int], shape: Shape) -> Set:
+        return self._source._projected(axes, shape)
+
+    def _sliced(self, axes: list[int], values: Near, rest: list[int]) -> Set:
+        return self._source._sliced(axes, values, rest)
+
+
+def _read(given: Any) -> tuple[Floats, Shape | None]:
+    """The boxes as an array, and the shape of a point if that shows."""
+    if isinstance(given, list | tuple) and all(isinstance(box, Box) for box in given):
+        if len(shapes := {box.shape for box in given}) > 1:
+            raise InputError(f"Paving needs boxes of one shape, but got {sorted(shapes)}")
+        return np.array([box._hull for box in given if not box.is_empty()]), next(iter(shapes), None)
+    ends = Near.read(given, "a Paving's boxes", infinite=True)
+    if len(ends.shape) not in (2, 3) or ends.shape[-1] != 2 or 0 in ends.shape[1:]:
+        raise InputError(
+            f"Paving needs a list of Box or an array [box, axis, lo or hi], but got the shape {ends.shape}"
+        )
+    lo, hi = ends[..., 0].least, ends[..., 1].most
+    if not ((lo <= hi) & (lo < np.inf) & (hi > -np.inf)).all():
+        raise InputError("Paving needs lo <= hi in every box")
+    return np.stack([lo, hi], axis=-1), ends.shape[1:-1]
