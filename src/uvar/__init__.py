@@ -9,6 +9,11 @@ if TYPE_CHECKING:
     from uvar.api.track import track
     from uvar.errors import InputError
     from uvar.files.model_file import load
+    from uvar.inference.contradictions import Contradiction
+    from uvar.inference.estimates import Estimate
+    from uvar.inference.laws import conditional, information, joint, reverse
+    from uvar.inference.posterior import Posterior, infer
+    from uvar.models.network import Network
     from uvar.models.system import System, angle
     from uvar.sets.algebra import product
     from uvar.sets.base import Set
@@ -29,14 +34,18 @@ if TYPE_CHECKING:
 __all__ = [
     "Box",
     "Conflict",
+    "Contradiction",
     "Convex",
     "Ellipsoid",
+    "Estimate",
     "Finite",
     "Implicit",
     "InputError",
     "Mixed",
+    "Network",
     "Paving",
     "Polytope",
+    "Posterior",
     "Set",
     "Sublevel",
     "System",
@@ -44,10 +53,15 @@ __all__ = [
     "Union",
     "Zonotope",
     "angle",
+    "conditional",
     "demo",
+    "infer",
+    "information",
+    "joint",
     "load",
     "plot",
     "product",
+    "reverse",
     "summary",
     "track",
 ]
@@ -56,14 +70,18 @@ __all__ = [
 _HOMES = {
     "Box": "sets.box",
     "Conflict": "tracking.tracker",
+    "Contradiction": "inference.contradictions",
     "Convex": "sets.lazy",
     "Ellipsoid": "sets.ellipsoid",
+    "Estimate": "inference.estimates",
     "Finite": "sets.finite",
     "Implicit": "sets.lazy",
     "InputError": "errors",
     "Mixed": "sets.mixed",
+    "Network": "models.network",
     "Paving": "sets.paving",
     "Polytope": "sets.polytope",
+    "Posterior": "inference.posterior",
     "Set": "sets.base",
     "Sublevel": "sets.sublevel",
     "System": "models.system",
@@ -71,10 +89,15 @@ _HOMES = {
     "Union": "sets.union",
     "Zonotope": "sets.zonotope",
     "angle": "models.system",
+    "conditional": "inference.laws",
     "demo": "api.demo",
+    "infer": "inference.posterior",
+    "information": "inference.laws",
+    "joint": "inference.laws",
     "load": "files.model_file",
     "plot": "api.plot",
     "product": "sets.algebra",
+    "reverse": "inference.laws",
     "summary": "views.summary",
     "track": "api.track",
 }

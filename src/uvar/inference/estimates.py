@@ -1,0 +1,176 @@
+"""The point estimate of a network: the values at which its nodes' sets can shrink the most."""
+
+import copy
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from uvar.errors import InputError
+from uvar.inference.branches import Branch, branches, tables
+from uvar.inference.problem import Problem
+from uvar.inference.programs import program_of
+from uvar.inference.regions import region_of
+from uvar.models.nodes import Node, plain
+from uvar.solvers.elimination import Factor, cheapest
+from uvar.solvers.scaling.queries import Scaled, of_program, of_region
+from uvar.tape.conditions import LOWEST, leaves
+
+_MAX_ROUNDS = 20
+_UNFIT = 1e9  # the cost of a switch's state that the present values do not allow
+
+
+class Estimate(dict[str, Any]):
+    """A value for each name that was not read exactly.
+
+    `scales` says by name how far each node's set must be scaled to hold the values, and `cost` is what
+    was minimised. The `optimum` is "global" only where that is proved. The `dropped` readings had no say.
+    """
+
+    scales: dict[str, float]
+    cost: float
+    optimum: Literal["global", "local"]
+    dropped: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{k}={np.round(v, 12).tolist() if isinstance(v, np.ndarray) else v!r}" for k, v in self.items()
+        )
+        listed = ", ".join(itertools.islice(shown, 12)) + ", ..." * (len(self) > 12)
+        return f"Estimate({listed}; a {self.optimum} optimum of cost {self.cost:.6g})"
+
+
+class Settings(NamedTuple):
+    within: bool
+    psi: Callable[[Any], Any] | None
+    start: Mapping[str, Any]
+
+
+def estimate(problem: Problem, settings: Settings) -> Estimate | None:
+    """None if no possible point is found. The problem must have no outliers."""
+    nodes = [*dict.fromkeys(problem.network.nodes.values())]
+    result = Estimate()
+    result.scales, result.cost, result.optimum = {}, 0.0, "global"
+    # A search does better on each separate part alone.
+    is_plain = not problem.states and all(node.cases[()].is_convex for node in nodes)  # type: ignore[union-attr]
+    for part in [nodes] if is_plain else problem.separate(nodes):
+        search = _Search(problem, part, settings)
+        if (found := search.best()) is None:
+            return None
+        states, scaled = found
+        result.update(search.values(scaled))
+        result.update({n: plain(problem.states[n][k]) for n, k in states.items() if n not in problem.chosen})
+        result.scales.update(
+            {n: scale for node, scale in zip(part, scaled.scales.tolist(), strict=True) for n in node.names}
+        )
+        result.cost += scaled.cost
+        result.optimum = result.optimum if scaled.is_global else "local"
+    if not is_plain:
+        result.update({name: result.pop(name) for name in problem.network.nodes if name in result})
+    return result
+
+
+class _Search:
+    def __init__(self, problem: Problem, nodes: Sequence[Node], settings: Settings) -> None:
+        self.problem, self.nodes, self.settings = problem, nodes, settings
+        self.names = [name for node in nodes for name in node.values if name not in problem.values]
+
+    def best(self) -> tuple[dict[Any, int], Scaled] | None:
+        """The best of all the combinations of switches, if they are few."""
+        if not self.problem.states:
+            scaled = self.solved(Branch({}, {}, [], 0, True))
+            return ({}, scaled) if scaled else None
+        best, is_global = None, True
+        for branch in branches(self.problem, self.nodes, (), choices=False):
+            if branch.coded:
+                return self._alternated()
+            if (scaled := self.solved(branch)) is not None:
+                is_global &= scaled.is_global
+                best = (branch, scaled) if best is None or scaled.cost < best[1].cost else best
+        if best is None or (states := self._completed(best[0].states, [])) is None:
+            return None
+        return states, best[1]._replace(is_global=is_global)
+
+    def solved(self, branch: Branch) -> Scaled | None:
+        within, psi, start = self.settings
+        if not any(node.cases for node in self.nodes):
+            return Scaled(np.zeros(0), np.zeros(len(self.nodes)), 0.0, True)
+        levels = np.array([_level(node, branch) for node in self.nodes]) if psi else np.ones(len(self.nodes))
+        if owned := program_of(self.problem, self.nodes, branch, self.names):
+            return of_program(*owned, levels, within=within, psi=psi)
+        shapes = self.problem.shapes
+        guess = [np.broadcast_to(start.get(name, np.nan), shapes[name]) for name in self.names]
+        starts = np.concatenate([np.zeros(0), *guess], axis=None)[None][
+            : any(name in start for name in self.names)
+        ]
+        region = region_of(self.problem, self.nodes, branch, self.names)
+        return of_region(region, levels, within=within, psi=psi, starts=starts)
+
+    def values(self, scaled: Scaled) -> dict[str, Any]:
+        found, at = {}, 0
+        for name in self.names:
+            size = math.prod(shape := self.problem.shapes[name])
+            found[name] = scaled.point[at : at + size].reshape(shape) if shape else float(scaled.point[at])
+            at += size
+        return found
+
+    def _completed(self, states: Mapping[str, int], costs: Sequence[Factor]) -> dict[Any, int] | None:
+        """States for all the finite names that agree with some, at the least cost."""
+        factors = [*tables(self.problem, self.nodes), *costs]
+        for name in states.keys() - self.problem.chosen.keys():
+            factors.append(
+                Factor(
+                    (name,), np.where(np.arange(len(self.problem.states[name])) == states[name], 0, np.inf)
+                )
+            )
+        return cheapest(factors)
+
+    def _alternated(self) -> tuple[dict[Any, int], Scaled] | None:
+        """Let each node pick its own map at first. Then take the best states and the best values in turn."""
+        problem, best = self.problem, None
+        options = {name: [*range(len(problem.states[name]))] for node in self.nodes for name in node.switches}
+        scaled = self.solved(Branch(problem.chosen, options, [], 0, True))
+        for _ in range(_MAX_ROUNDS):
+            if scaled is None or (states := self._completed({}, self._costs(scaled))) is None:
+                break
+            scaled = self.solved(Branch(problem.chosen | states, {}, [], 0, True))
+            if scaled is None or (best is not None and scaled.cost >= best[1].cost):
+                break
+            best = states, scaled._replace(is_global=False)
+        return best
+
+    def _costs(self, scaled: Scaled) -> list[Factor]:
+        """What each switched node would cost at these values, in each of its cases."""
+        fixed = copy.copy(self.problem)
+        fixed.values = fixed.values | {name: np.array(value) for name, value in self.values(scaled).items()}
+        factors = []
+        for node in (node for node in self.nodes if node.switches):
+            costs = np.full([len(fixed.states[name]) for name in node.switches], _UNFIT)
+            search = _Search(fixed, [node], self.settings._replace(within=False))
+            for key in node.cases:
+                if own := search.solved(Branch(dict(zip(node.switches, key, strict=True)), {}, [], 0, True)):
+                    costs[key] = own.cost * (1e3 if self.settings.within and own.scales[0] > 1 + 1e-9 else 1)
+            factors.append(Factor(node.switches, costs).given(fixed.chosen))
+        return factors
+
+
+def _level(node: Node, branch: Branch) -> float:
+    """The level of an ellipsoid or a sub-level set. A gauge's is 1."""
+    case = node.cases.get(tuple(branch.states.get(name, 0) for name in node.switches))
+    scaled = [leaf for leaf in leaves(case.region.conditions) if leaf.centre is not None] if case else []
+    return scaled[0].hi.value if len(scaled) == 1 and scaled[0].lo == LOWEST else 1.0
+
+
+def checked_start(problem: Problem, start: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A guess at a finite node is not needed, so a whole earlier estimate will do."""
+    if not isinstance(start := {} if start is None else start, Mapping):
+        raise InputError(f"start is a dict from names to guesses, not a {type(start).__name__}")
+    guesses = {}
+    for name in (name for name in problem.network.named(start) if name in problem.shapes):
+        try:
+            guesses[name] = np.array(start[name], dtype=float).reshape(problem.shapes[name])
+        except (TypeError, ValueError):
+            raise InputError(f"the start of {name!r} must be {problem.network.describe(name)}") from None
+    return guesses

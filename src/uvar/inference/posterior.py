@@ -1,0 +1,117 @@
+"""The verb `infer`, and the answers that it gives."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from uvar.errors import InputError
+from uvar.inference import contradictions, possible
+from uvar.inference.contradictions import Contradiction
+from uvar.inference.estimates import Estimate, Settings, checked_start, estimate
+from uvar.inference.problem import Problem
+from uvar.models.network import Network
+from uvar.sets.base import Set
+
+
+def infer(
+    network: Network, evidence: Mapping[str, Any] | None = None, *, outliers: int | Mapping[Any, int] = 0
+) -> "Posterior":
+    """What the readings in `evidence` leave possible. The work is done when an answer is asked for.
+
+    `outliers` is how many of the readings may be wrong, or a dict of such numbers by tuple of names.
+    """
+    if not isinstance(network, Network):
+        raise InputError(f"infer needs a Network, not a {type(network).__name__}")
+    return Posterior(Problem(network, {} if evidence is None else evidence, outliers))
+
+
+class Posterior:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._emptiness: dict[tuple[int, ...], bool | None] = {}
+
+    def __repr__(self) -> str:
+        names, count = self.names, len(self._problem.readings)
+        listed = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+        return f"Posterior of {listed or 'nothing'}, given {count} reading{'s' * (count != 1)}"
+
+    @property
+    def names(self) -> list[str]:
+        """The names that have no reading, or only a partial one."""
+        problem = self._problem
+        exact = problem.points.keys() | {name for name, mask in problem.masks.items() if mask.sum() == 1}
+        return [name for name in problem.network.nodes if name not in exact]
+
+    def set(self, *names: str, resolution: ArrayLike | None = None) -> Set:
+        """The joint set of these names, by default all that were not read. Several make one vector.
+
+        With a `resolution` it is a paving, whose undecided boxes are no wider than that.
+        """
+        problem = self._problem
+        if not (listed := problem.network.named(names or self.names)):
+            raise InputError("every node was read, so there is no set to give")
+        if len({*listed}) < len(listed):
+            raise InputError(f"a name is repeated in {listed}")
+        nodes, rest = problem.needed(listed)
+        if verdict := self._is_any_empty(rest):
+            return possible.nothing(problem, listed)
+        found = possible.values(problem, nodes, listed, exact=verdict is False)
+        return (
+            found if resolution is None or not problem.shapes.keys() >= {*listed} else found.pave(resolution)
+        )
+
+    def marginals(self) -> dict[str, Set]:
+        """Each unread name's own set."""
+        return {name: self.set(name) for name in self.names}
+
+    def conflict(self) -> Contradiction | None:
+        """Readings that cannot all hold, or None if no contradiction is proved."""
+        return self._conflict
+
+    def wrong(self) -> list[str]:
+        """The readings that are proved wrong: no explanation within the budget of outliers keeps them."""
+        problem = self._problem
+        return (
+            []
+            if self._is_any_empty(problem.parts)
+            else contradictions.proved_wrong(problem, [*problem.suspects])
+        )
+
+    def point_estimate(
+        self,
+        within: bool = True,
+        start: Mapping[str, Any] | None = None,
+        psi: Callable[[Any], Any] | None = None,
+    ) -> Estimate:
+        """The values that minimise the sum of the nodes' scales, or of an increasing function `psi` of them.
+
+        With `within`, no scale exceeds 1, so the estimate is possible. Without it, contradictory readings
+        have an estimate too. `start` has guesses for a nonlinear search.
+        """
+        problem, dropped = self._problem, []
+        settings = Settings(within, psi, checked_start(problem, start))
+        if problem.suspects:
+            dropped = [] if self._is_any_empty(problem.parts) else contradictions.explanation(problem)
+            problem = problem.keeping({*problem.readings} - {*dropped}, problem.suspects)
+        if (found := estimate(problem, settings)) is None:
+            cause = self.conflict() or "no point was found that surely meets every node; try a start"
+            raise InputError(
+                f"there is no point estimate: {cause}" + "; within=False lets the sets grow" * within
+            )
+        found.dropped = (*dropped,)
+        if dropped and dropped != self.wrong():  # another explanation might cost less
+            found.optimum = "local"
+        return found
+
+    @functools.cached_property
+    def _conflict(self) -> Contradiction | None:
+        return (
+            contradictions.contradiction(self._problem) if self._is_any_empty(self._problem.parts) else None
+        )
+
+    def _is_any_empty(self, parts: list[Any]) -> bool | None:
+        if (key := tuple(map(id, parts))) not in self._emptiness:
+            self._emptiness[key] = possible.emptiness(self._problem, parts)
+        return self._emptiness[key]

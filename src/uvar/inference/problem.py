@@ -1,0 +1,218 @@
+"""A network with its readings, and the parts of it that a query needs."""
+
+import copy
+import functools
+import itertools
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uvar.compiled import Flags, Floats
+from uvar.errors import InputError, suggest
+from uvar.models.deferred import NodeTracer
+from uvar.models.network import Network
+from uvar.models.nodes import Node
+from uvar.models.outcomes import Outcome
+from uvar.sets.base import Set
+from uvar.sets.box import Box
+from uvar.sets.finite import Finite
+
+
+class Budget(NamedTuple):
+    """At most so many of these readings are wrong."""
+
+    names: tuple[str, ...]
+    wrong: int
+
+
+class Problem:
+    """A reading is a point, a mask over a finite node's states, or a set that a value is known to lie in."""
+
+    def __init__(self, network: Network, evidence: Mapping[str, Any], outliers: Any) -> None:
+        if not isinstance(evidence, Mapping):
+            raise InputError(
+                f"the evidence is a dict from names to readings, not a {type(evidence).__name__}"
+            )
+        # Nodes that are added later must not change an answer.
+        self.network = copy.copy(network)
+        self.network.nodes = dict(network.nodes)
+        self.shapes, self.states = network.shapes, network.states
+        self.points: dict[str, Floats] = {}
+        self.masks: dict[str, Flags] = {}
+        self.limits: dict[str, Node] = {}
+        for name in self.network.named(evidence):
+            try:
+                self._read(name, evidence[name])
+            except InputError as error:
+                raise InputError(f"the reading of {name!r}: {error}") from None
+        if self.points and not np.isfinite(np.concatenate([*self.points.values()], axis=None)).all():
+            self._allow_gaps()
+        self.readings = [
+            name for name in evidence if name in self.points or name in self.masks or name in self.limits
+        ]
+        self._set_budgets(self._budgets(outliers, evidence))
+
+    def keeping(self, names: Collection[str], trusted: Collection[str] = ()) -> "Problem":
+        """The problem with only these readings, of which the `trusted` ones may not be wrong."""
+        other = copy.copy(self)
+        other.__dict__.pop("parts", None)
+        other.readings = [name for name in self.readings if name in names]
+        other.points = {name: point for name, point in self.points.items() if name in names}
+        other.masks = {name: mask for name, mask in self.masks.items() if name in names}
+        other.limits = {name: node for name, node in self.limits.items() if name in names}
+        other._set_budgets(
+            Budget(tuple(n for n in group if n in names and n not in trusted), wrong)
+            for group, wrong in self.budgets
+        )
+        return other
+
+    @functools.cached_property
+    def parts(self) -> list[list[Node]]:
+        """The nodes that restrict anything, in groups that share no unknown value.
+
+        A node with no reading below it restricts nothing, provided that its map is never empty.
+        """
+        nodes = self.network.nodes
+        binding = self.network.ancestors(
+            [*self.readings, *(n for n, node in nodes.items() if not node.is_definite)]
+        )
+        return self.separate(binding)
+
+    def separate(self, nodes: Sequence[Node]) -> list[list[Node]]:
+        unknowns = ([n for n in (*node.names, *node.parents) if not self.is_known(n)] for node in nodes)
+        ties = [[*own, *self.budgets_of(node)] for own, node in zip(unknowns, nodes, strict=True)]
+        return [[nodes[k] for k in group] for group in linked(ties)]
+
+    def needed(self, names: Sequence[str]) -> tuple[list[Node], list[list[Node]]]:
+        """The nodes that bear on some names, and the other parts, which matter only if impossible."""
+        nodes, bound = self.network.nodes, {node: k for k, part in enumerate(self.parts) for node in part}
+        found, used, stack = set(), set(), [*names]
+        while stack:
+            if self.is_known(name := stack.pop()) or (node := nodes[name]) in found:
+                continue
+            found.add(node)
+            if node in bound:
+                used.add(bound[node])
+            else:
+                stack += node.parents
+        found.update(node for k in used for node in self.parts[k])
+        rest = [part for k, part in enumerate(self.parts) if k not in used]
+        return [node for node in dict.fromkeys(nodes.values()) if node in found], rest
+
+    def is_known(self, name: str) -> bool:
+        return name in self.values or name in self.chosen
+
+    def budgets_of(self, node: Node) -> list[int]:
+        return [k for name in node.names for k in self.suspects.get(name, ())]
+
+    def _set_budgets(self, budgets: Iterable[Budget]) -> None:
+        listed = [*budgets]
+        trusted = {name for names, wrong in listed if not wrong for name in names}
+        self.budgets = [
+            Budget((*(n for n in names if n not in trusted),), wrong) for names, wrong in listed if wrong
+        ]
+        self.suspects: dict[str, list[int]] = {}  # the budgets that each reading is in
+        for k, budget in enumerate(self.budgets):
+            for name in budget.names:
+                self.suspects.setdefault(name, []).append(k)
+        if len({k for name in self.masks for k in self.suspects.get(name, ())}) > 1:
+            raise InputError(
+                "outliers: all the readings of finite nodes that may be wrong must be in one group"
+            )
+        # The readings that simply stand in for their nodes.
+        self.values = (
+            {n: p for n, p in self.points.items() if n not in self.suspects} if listed else self.points
+        )
+        self.chosen = {
+            n: int(mask.argmax())
+            for n, mask in self.masks.items()
+            if mask.sum() == 1 and n not in self.suspects
+        }
+
+    def _budgets(self, outliers: Any, evidence: Collection[str]) -> Iterable[Budget]:
+        groups = outliers if isinstance(outliers, Mapping) else {(*evidence,): outliers}
+        present = set(self.readings)
+        for names, wrong in groups.items():
+            if not isinstance(wrong, int | np.integer) or wrong < 0:
+                raise InputError(f"outliers: expected how many readings may be wrong, but got {wrong!r}")
+            if groups is outliers or wrong:
+                for name in (listed := self.network.named(names)):
+                    if name not in evidence:
+                        raise InputError(f"outliers: {name!r} is not in the evidence")
+                yield Budget(tuple(name for name in dict.fromkeys(listed) if name in present), int(wrong))
+
+    def _read(self, name: str, value: Any) -> None:
+        if name in self.states:
+            self._read_state(name, value)
+        elif isinstance(value, Set):
+            self._read_set(name, value)
+        elif value is not None:
+            shape = self.shapes[name]
+            try:
+                point = np.array(value.filled(np.nan) if type(value) is np.ma.MaskedArray else value)
+                doubles = point if point.dtype == np.float64 else point.astype(float, casting="same_kind")
+            except (TypeError, ValueError):
+                raise InputError(f"expected {self.network.describe(name)}, but got {value!r}") from None
+            if point.shape != shape and (point.size != math.prod(shape) or np.squeeze(point).ndim > 1):
+                raise InputError(
+                    f"expected {self.network.describe(name)}, but got an array of shape {point.shape}"
+                )
+            if doubles is point or (point.dtype.kind != "f" and np.all(np.abs(doubles) < 2**53)):
+                self.points[name] = doubles
+            else:  # it must be widened by its own last place
+                self._read_gaps(name, point)
+
+    def _allow_gaps(self) -> None:
+        for name in [name for name, point in self.points.items() if not np.isfinite(point).all()]:
+            self._read_gaps(name, self.points.pop(name))
+
+    def _read_gaps(self, name: str, point: Any) -> None:
+        """NaN is a missing value."""
+        if np.isinf(point).any():
+            raise InputError(f"the reading of {name!r} is infinite; a missing value is NaN")
+        if not (missing := np.isnan(point)).all():
+            ends = (np.where(missing, end, point) if missing.any() else point for end in (-np.inf, np.inf))
+            self._read_set(name, Box(*ends))
+
+    def _read_set(self, name: str, values: Set) -> None:
+        if math.prod(values.shape) != math.prod(self.shapes[name]):
+            raise InputError(f"expected {self.network.describe(name)}, but got a set of shape {values.shape}")
+        self.limits[name] = Node((name,), (), (name,), (), {(): Outcome(NodeTracer(), [], values).map()[1]})
+
+    def _read_state(self, name: str, value: Any) -> None:
+        states = self.states[name]
+        if value is None and None not in states:
+            return
+        listed = [*value] if isinstance(value, Finite | set | frozenset) else [value]
+        listed = [
+            tuple(np.ravel(item).tolist()) if isinstance(item, list | np.ndarray) else item for item in listed
+        ]
+        for item in listed:
+            if not isinstance(item, Set) and item not in states:
+                raise InputError(
+                    f"{item!r} is not one of its states; {suggest(str(item), [*map(str, states)])}"
+                )
+        is_set = isinstance(value, Set) and not isinstance(value, Finite)
+        self.masks[name] = np.array(
+            [value.contains(state) if is_set else state in listed for state in states]
+        )
+
+
+def linked(ties: Sequence[Sequence[Any]]) -> list[list[int]]:
+    """Groups of items, by number, such that items with a key in common are in one group."""
+    holders: dict[Any, list[int]] = {}
+    for k, keys in enumerate(ties):
+        for key in keys:
+            holders.setdefault(key, []).append(k)
+    groups, seen = [], set[int]()
+    for start in itertools.filterfalse(seen.__contains__, range(len(ties))):
+        seen.add(start)
+        for k in (group := [start]):
+            for key in ties[k]:
+                new = [other for other in dict.fromkeys(holders.pop(key, ())) if other not in seen]
+                seen.update(new)
+                group += new
+        groups.append(sorted(group))
+    return groups

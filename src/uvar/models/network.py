@@ -1,0 +1,160 @@
+"""A Bayesian uncertainty network: a directed acyclic graph with a map at each node."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from uvar.errors import InputError, suggest
+from uvar.models.maps import Shape
+from uvar.models.nodes import Builder, Node, argument_names
+
+if TYPE_CHECKING:
+    import networkx
+
+Names = str | Iterable[str]
+
+
+class Independence(NamedTuple):
+    """The names in `node` are independent of the `others`, given those in `given`."""
+
+    node: tuple[str, ...]
+    others: tuple[str, ...]
+    given: tuple[str, ...]
+
+    def __str__(self) -> str:
+        node, others, given = map(", ".join, self)
+        return f"{node} is independent of {others}" + (f" given {given}" if given else "")
+
+
+class Network:
+    """Nodes are traced as they are added, so a network holds no closures and can be pickled."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}  # parents first; a joint node is here under each of its names
+        self._builder = Builder()
+        self.shapes, self.states = self._builder.shapes, self._builder.states
+
+    def add(self, name: Names | Mapping[str, int | Shape], value: Any, parents: Names | None = None) -> None:
+        """Add a set, or a function from the parents to a set. Its argument names are its parents by default.
+
+        Several names share one joint set, a number each. A dict gives each name's size.
+        """
+        sizes = {name: None} if type(name) is str and name else _sizes(name)
+        try:
+            for own in sizes:
+                if own in self.nodes:
+                    raise InputError(f"the network already has a node {own!r}")
+            function, listed = _function(value, parents)
+            for parent in listed:
+                if parent not in self.nodes:
+                    raise InputError(
+                        f"there is no parent {parent!r} yet; {suggest(str(parent), self.nodes)}. "
+                        "Add parents first, and give an argument that is a constant a default"
+                    )
+            node = self._builder.node(sizes, function, listed)
+        except InputError as error:
+            raise InputError(f"node {', '.join(map(repr, sizes))}: {error}") from error.__cause__
+        for own in sizes:
+            self.nodes[own] = node
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.nodes
+
+    def __repr__(self) -> str:
+        nodes = [*dict.fromkeys(self.nodes.values())]
+        lines = [f"Network of {len(nodes)} node{'s' * (len(nodes) != 1)}"]
+        for node in nodes[:20]:
+            own = ", ".join(f"{name} ({self.describe(name)})" for name in node.names)
+            lines.append(f"  {own}" + (f" <- {', '.join(node.parents)}" if node.parents else ""))
+        return "\n".join(lines + ["  ..."] * (len(nodes) > 20))
+
+    def describe(self, name: str) -> str:
+        """The kind of value that a name takes, in a few words."""
+        if name in self.states:
+            return " | ".join(map(str, self.states[name][:5])) + " | ..." * (len(self.states[name]) > 5)
+        return " x ".join(map(str, self.shapes[name])) + " numbers" if self.shapes[name] else "a number"
+
+    def named(self, names: Names) -> tuple[str, ...]:
+        """One name or several, as a tuple. They must all be in the network."""
+        listed = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+        for name in listed:
+            if not isinstance(name, str) or name not in self.nodes:
+                raise InputError(f"the network has no node {name!r}; {suggest(str(name), self.nodes)}")
+        return listed
+
+    def ancestors(self, names: Names) -> list[Node]:
+        """The nodes of these names and of all their ancestors, parents first."""
+        seen, stack = set(), [*self.named(names)]
+        while stack:
+            if (node := self.nodes[stack.pop()]) not in seen:
+                seen.add(node)
+                stack += node.parents
+        return [node for node in dict.fromkeys(self.nodes.values()) if node in seen]
+
+    def is_definite(self, names: Names | None = None) -> bool:
+        """Is it plain that no map is ever empty, of all nodes or of these and their ancestors?"""
+        return all(node.is_definite for node in self.ancestors(self.nodes if names is None else names))
+
+    def graph(self) -> "networkx.DiGraph":
+        """The names, with an edge from each parent."""
+        import networkx
+
+        graph = networkx.DiGraph()
+        graph.add_nodes_from(self.nodes)
+        graph.add_edges_from((parent, name) for name, node in self.nodes.items() for parent in node.parents)
+        return graph
+
+    def d_separated(self, a: Names, b: Names, given: Names = ()) -> bool:
+        """Does `given` block every path between `a` and `b`? A joint node's names are never separated."""
+        import networkx
+
+        groups = [set(self.named(names)) for names in (a, b, given)]
+        if shared := (groups[0] & groups[1]) | (groups[2] & (groups[0] | groups[1])):
+            raise InputError(
+                f"d_separated needs three groups with no node in common, but {min(shared)!r} is in two"
+            )
+        graph = self.graph()
+        graph.add_edges_from((n.names, name) for name, n in self.nodes.items() if len(n.names) > 1)
+        return bool(networkx.is_d_separator(graph, *groups))
+
+    def local_independences(self) -> list[Independence]:
+        """Each node is independent of the nodes that do not descend from it, given its parents."""
+        found = []
+        for node in (nodes := [*dict.fromkeys(self.nodes.values())]):
+            below = set(node.names)
+            for other in nodes:
+                below.update(other.names if below.intersection(other.parents) else ())
+            if others := tuple(name for name in self.nodes if name not in below and name not in node.parents):
+                found.append(Independence(node.names, others, node.parents))
+        return found
+
+
+def _sizes(names: Any) -> dict[str, Shape | None]:
+    listed = [*names] if isinstance(names, Mapping | Sequence) and not isinstance(names, str) else [names]
+    if not listed or not all(isinstance(name, str) and name for name in listed):
+        raise InputError(f"a node's name is a string, or several for a joint set, but got {names!r}")
+    if len(set(listed)) < len(listed):
+        raise InputError(f"node {names!r}: a name is repeated")
+    if not isinstance(names, Mapping):
+        return dict.fromkeys(listed)
+    shapes = {name: tuple(size) if isinstance(size, Sequence) else (size,) for name, size in names.items()}
+    if not all(isinstance(length, int) and length > 0 for shape in shapes.values() for length in shape):
+        raise InputError(f"node {names!r}: a size is a positive whole number, or () for a scalar")
+    return {**shapes}
+
+
+def _function(value: Any, parents: Names | None) -> tuple[Callable[..., Any], tuple[str, ...]]:
+    """A function that takes its parents by position, and their names."""
+    if parents is not None:
+        listed = (parents,) if isinstance(parents, str) else tuple(parents)
+        if len(listed) > 1 and len(set(listed)) < len(listed):
+            raise InputError("a parent is listed twice")
+        return (value if callable(value) else lambda *_: value), listed
+    if not callable(value):
+        return (lambda: value), ()
+    names, count = argument_names(value)
+    if count == len(names):
+        return value, names
+    return (lambda *args: value(*args[:count], **dict(zip(names[count:], args[count:], strict=True)))), names

@@ -1,0 +1,178 @@
+"""One node of a network, traced from a set or from a function of its parents."""
+
+import inspect
+import itertools
+import math
+import types
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from uvar.errors import InputError
+from uvar.models.deferred import Deferred, NodeTracer
+from uvar.models.maps import Map, Shape
+from uvar.models.outcomes import MAX_ROWS, Outcome
+from uvar.solvers.elimination import Factor
+
+States = tuple[Hashable, ...]
+Key = tuple[int, ...]
+
+
+class Node:
+    """A table ties the finite names to the finite parents. Maps tie the continuous ones together.
+
+    `values` and `inputs` are the continuous names and parents. `cases` holds their map for each choice of
+    states for the `switches`, by number. A finite node that has continuous parents is among its own switches.
+    """
+
+    __slots__ = ("cases", "inputs", "names", "parents", "switches", "table", "values")
+
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        parents: tuple[str, ...],
+        values: tuple[str, ...],
+        inputs: tuple[str, ...],
+        cases: dict[Key, Map | None],
+        switches: tuple[str, ...] = (),
+        table: Factor | None = None,
+    ) -> None:
+        self.names, self.parents, self.values, self.inputs = names, parents, values, inputs
+        self.cases, self.switches, self.table = cases, switches, table
+
+    @property
+    def is_definite(self) -> bool:
+        """Is it plain that the node has a possible value, whatever its parents' values?"""
+        return all(case is None or case.is_definite for case in self.cases.values())
+
+
+def argument_names(function: Callable[..., Any]) -> tuple[tuple[str, ...], int]:
+    """The arguments that have no default, and how many of them go by position."""
+    if (
+        type(function) is types.FunctionType
+        and not function.__dict__
+        and not function.__code__.co_kwonlyargcount
+    ):
+        count = function.__code__.co_argcount - len(function.__defaults__ or ())
+        return function.__code__.co_varnames[:count], count
+    try:
+        listed = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        raise InputError("cannot see this function's arguments; name them with parents=[...]") from None
+    needed = [p for p in listed if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return tuple(p.name for p in needed), sum(p.kind != p.KEYWORD_ONLY for p in needed)
+
+
+class Builder:
+    """Traces nodes, and notes the shape or the states of each name."""
+
+    def __init__(self) -> None:
+        self.shapes: dict[str, Shape] = {}
+        self.states: dict[str, States] = {}
+
+    def node(
+        self, sizes: Mapping[str, Shape | None], function: Callable[..., Any], parents: tuple[str, ...]
+    ) -> Node:
+        """`sizes` has the node's names, each with its shape if that was given."""
+        names, switches = (*sizes,), tuple([parent for parent in parents if parent in self.states])
+        inputs = tuple([parent for parent in parents if parent not in switches]) if switches else parents
+        if math.prod([len(self.states[switch]) for switch in switches]) > MAX_ROWS:
+            raise InputError(f"its finite parents have over {MAX_ROWS:,} combinations, which is the limit")
+        keys = itertools.product(*[range(len(self.states[switch])) for switch in switches])
+        outcomes = {
+            key: self._outcome(function, parents, dict(zip(switches, key, strict=True))) for key in keys
+        }
+        rows = {}
+        for key, outcome in outcomes.items():
+            if (states := outcome.states()) is None:
+                break
+            if not states:
+                raise InputError(f"its set is empty{self._case(switches, key)}, but needs a possible value")
+            rows[key] = states
+        else:
+            return self._finite(sizes, parents, inputs, switches, rows)
+        cases: dict[Key, Map | None] = {}
+        shapes = {}
+        for key, outcome in outcomes.items():
+            try:
+                shape, cases[key] = outcome.map()
+            except InputError as error:
+                raise InputError(f"{error}{self._case(switches, key)}") from None
+            shapes[shape] = key
+        if len({math.prod(shape) for shape in shapes}) > 1:
+            listed = (f"{shape}{self._case(switches, key)}" for shape, key in shapes.items())
+            raise InputError(f"its shape is {' but '.join(listed)}")
+        self.shapes.update(_split(sizes, next(iter(shapes))))
+        return Node(names, parents, names, inputs, cases, switches)
+
+    def _outcome(
+        self, function: Callable[..., Any], parents: Sequence[str], chosen: Mapping[str, int]
+    ) -> Outcome:
+        tracer, args, stand_ins = NodeTracer(), [], list[Deferred]()
+        for parent in parents:
+            if parent in chosen:
+                args.append(plain(self.states[parent][chosen[parent]]))
+            else:
+                stand_ins.append(Deferred.parent(tracer, len(stand_ins), self.shapes[parent]))
+                args.append(stand_ins[-1])
+        return Outcome(tracer, stand_ins, tracer.call(function, *args))
+
+    def _finite(
+        self,
+        sizes: Mapping[str, Shape | None],
+        parents: tuple[str, ...],
+        inputs: tuple[str, ...],
+        switches: tuple[str, ...],
+        rows: Mapping[Key, Mapping[Hashable, Map | None]],
+    ) -> Node:
+        names = (*sizes,)
+        parts = {state: _parts(sizes, state) for row in rows.values() for state in row}
+        numbers = [
+            {s: k for k, s in enumerate(dict.fromkeys(column))}
+            for column in zip(*parts.values(), strict=True)
+        ]
+        shape = [*(len(self.states[switch]) for switch in switches), *map(len, numbers)]
+        if math.prod(shape) > 100 * MAX_ROWS:
+            raise InputError(f"its table has over {100 * MAX_ROWS:,} entries, which is the limit")
+        costs, cases = np.full(shape, np.inf), dict[Key, Map | None]()
+        for key, row in rows.items():
+            for state, guard in row.items():
+                index = (*key, *(own[part] for own, part in zip(numbers, parts[state], strict=True)))
+                costs[index], cases[index] = 0, guard
+        self.states.update(zip(names, map(tuple, numbers), strict=True))
+        table = Factor((*switches, *names), costs)
+        if all(guard is None for guard in cases.values()):
+            return Node(names, parents, (), (), {}, (), table)
+        return Node(names, parents, (), inputs, cases, (*switches, *names), table)
+
+    def _case(self, switches: Sequence[str], key: Key) -> str:
+        listed = (f"{switch} = {self.states[switch][k]!r}" for switch, k in zip(switches, key, strict=True))
+        return f" where {', '.join(listed)}" if switches else ""
+
+
+def plain(state: Hashable) -> Any:
+    """A state as users get it. A vector is an array, so that arithmetic on it is not concatenation."""
+    is_vector = isinstance(state, tuple) and all(isinstance(item, int | float) for item in state)
+    return np.array(state) if is_vector else state
+
+
+def _split(sizes: Mapping[str, Shape | None], shape: Shape) -> dict[str, Shape]:
+    """Each name's share of a value. One name takes it all, and several take a number each unless told."""
+    if len(sizes) == 1 and None in sizes.values():
+        return dict.fromkeys(sizes, shape)
+    shapes = {name: size or () for name, size in sizes.items()}
+    if (needed := sum(map(math.prod, shapes.values()))) != math.prod(shape):
+        raise InputError(
+            f"its names take {needed} numbers, but its set has {math.prod(shape)}; "
+            'give each name\'s size, as in {"position": 2, "heading": ()}'
+        )
+    return shapes
+
+
+def _parts(sizes: Mapping[str, Shape | None], state: Hashable) -> list[Hashable]:
+    if len(sizes) == 1:
+        return [state]
+    items = iter(whole := state if isinstance(state, tuple) else (state,))
+    shapes = _split(sizes, (len(whole),)).values()
+    return [tuple(itertools.islice(items, math.prod(shape))) if shape else next(items) for shape in shapes]

@@ -1,0 +1,130 @@
+"""Read what a node's function returned, for one choice of its finite parents."""
+
+import itertools
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from uvar.errors import InputError
+from uvar.models.deferred import Deferred, NodeTracer, is_plain
+from uvar.models.maps import Map, Relation, Shape, Shift
+from uvar.sets.base import Set
+from uvar.sets.box import Box
+from uvar.sets.finite import Finite
+from uvar.tape.conditions import Region, Within
+from uvar.tape.evaluation import at_points
+from uvar.tape.expr import Expr, lift, where
+from uvar.tape.graph import Tape
+from uvar.tape.simplify import simplified
+from uvar.tape.terms import ONE
+
+MAX_ROWS = 100_000
+
+
+class Outcome:
+    def __init__(self, tracer: NodeTracer, parents: Sequence[Deferred], result: Any) -> None:
+        if result is None:
+            raise InputError("the function returns nothing; return a set")
+        self.tracer, self.parents = tracer, parents
+        self.result = Finite(sorted(result, key=repr)) if isinstance(result, set | frozenset) else result
+
+    def states(self) -> dict[Hashable, Relation | None] | None:
+        """If there are only finitely many values: each one, with any condition on the continuous parents."""
+        result = self.result
+        if isinstance(result, Finite):
+            return dict.fromkeys(result)
+        if isinstance(result, str | int | float | np.generic):
+            return {result.item() if isinstance(result, np.generic) else result: None}
+        if isinstance(result, Set | Mapping) or (
+            isinstance(result, Deferred) and self.tracer.noted is not None
+        ):
+            return None
+        values, angles = self._values()
+        if angles:
+            return None
+        return self._enumerated(values) or (None if values.ndim else self._chosen(values.item()))
+
+    def map(self) -> tuple[Shape, Map]:
+        result, tracer = self.result, self.tracer
+        if type(result) is Deferred and tracer.noted is not None:
+            shapes = [parent.shape for parent in self.parents]
+            return result.shape, Shift(result.shape, shapes, result.terms, result.offset, result.noise)
+        if isinstance(result, Set) and result.is_empty():
+            raise InputError("its set is empty, but every node must have a possible value")
+        if type(result) is Box and is_plain(result):
+            return result.shape, Shift(
+                result.shape, [parent.shape for parent in self.parents], (), None, result
+            )
+        values, angles = self._values()
+        if tracer.labels & {*tracer.tape.ancestors(value.slot for value in values.ravel())}:
+            raise InputError("a label is not a number; it can only be returned, or be picked by np.where")
+        return values.shape, Relation.of(tracer, values.ravel().tolist(), self._parent_slots(), angles)
+
+    def _parent_slots(self) -> list[int]:
+        return [item.slot for parent in self.parents for item in parent.slots]
+
+    def _values(self) -> tuple[Any, list[int]]:
+        """The result as formulas, and the places of those that are angles."""
+        self.tracer.replay()
+        marked = isinstance(self.result, list | tuple) and any(
+            isinstance(item, Mapping) for item in self.result
+        )
+        arrays, angles = list[Any](), list[int]()
+        for item in self.result if marked else [self.result]:
+            if isinstance(item, Mapping) and not (item.get("angle") and item.keys() <= {"angle", "is"}):
+                raise InputError("expected a set, but got a dict")
+            array = self.tracer.exprs(
+                item.get("is", Box(-math.pi, math.pi)) if isinstance(item, Mapping) else item
+            )
+            start = sum(part.size for part in arrays)
+            angles += range(start, start + array.size) if isinstance(item, Mapping) else ()
+            arrays.append(array)
+        return (np.concatenate([array.ravel() for array in arrays]) if marked else arrays[0]), angles
+
+    def _enumerated(self, values: Any) -> dict[Hashable, Relation | None]:
+        """The results of arithmetic on finite sets alone, as Python would compute them."""
+        tracer, slots = self.tracer, [value.slot for value in values.ravel()]
+        used = tracer.tape.variables(slots)
+        options = [tracer.options.get(slot, ()) for slot in used.values()]
+        if values.ndim > 1 or not 0 < math.prod(map(len, options)) <= MAX_ROWS or tracer.labels:
+            return {}
+        grid = np.array([*itertools.product(*options)], dtype=float)
+        columns = at_points(tracer.tape, slots, dict(zip(used, grid.T, strict=True)))
+        rows = np.stack(np.broadcast_arrays(np.zeros(len(grid)), *columns)[1:], axis=1)
+        return dict.fromkeys(
+            tuple(row) if values.ndim else row[0] for row in rows[np.isfinite(rows).all(axis=1)].tolist()
+        )
+
+    def _chosen(self, value: Expr) -> dict[Hashable, Relation | None] | None:
+        """The values that comparisons and `np.where` pick among, if that is all that the formula does."""
+        tracer, tape = self.tracer, self.tracer.tape
+        tests = [
+            args[0] if op == "where" else s
+            for s in tape.ancestors([value.slot])
+            for op, args, _ in [tape.nodes[s]]
+            if op in ("where", "less")
+        ]
+        compared = set(tape.ancestors(tests))
+        can: dict[int, dict[Hashable, Expr] | None] = {}  # by slot and value: where that value is possible
+        for slot in tape.ancestors([value.slot]):
+            op, args, data = tape.nodes[slot]
+            can[slot] = None
+            if op == "where" and (a := can[args[1]]) and (b := can[args[2]]):
+                can[slot] = {s: where(value.at(args[0]), a.get(s, 0), b.get(s, 0)) for s in a | b}
+            elif op == "less":
+                can[slot] = {False: ~value.at(slot), True: value.at(slot)}
+            elif op == "number":
+                can[slot] = {int(data.value) if data.value.is_integer() else data.value: lift(tape, 1)}
+            elif slot in tracer.options and slot not in compared:
+                can[slot] = dict.fromkeys(tracer.options[slot], lift(tape, 1))
+        if (found := can[value.slot]) is None or tracer.labels & compared:
+            return None
+        return {state: self._guard(test.slot) for state, test in found.items()}
+
+    def _guard(self, test: int) -> Relation:
+        conditions = (*self.tracer.conditions([test]), Within(test, ONE, ONE))
+        region = Region(self.tracer.tape, conditions, (*self._parent_slots(),), self.tracer.exact)
+        # Only of all the states together can it be said that one is possible.
+        return Relation(simplified(region).onto(Tape()), self.tracer.is_definite([test]))

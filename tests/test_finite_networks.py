@@ -1,0 +1,112 @@
+import itertools
+
+import numpy as np
+import pytest
+from random_networks import agreeing, evidence_for, finite_network
+
+import uvar as uv
+from uvar.solvers import elimination
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_sets_conflicts_and_estimates_equal_enumeration(seed):
+    rng = np.random.default_rng(seed)
+    net, rows, states = finite_network(rng, 7)
+    evidence, wrong = evidence_for(rng, states, rng.integers(6)), seed % 3 == 2
+    posterior, left = uv.infer(net, evidence, outliers=int(wrong)), agreeing(rows, evidence, wrong)
+    for name in states:
+        found = posterior.set(name)
+        assert set(found) == {row[name] for row in left} and found.kind == "exact"
+    names = [*map(str, rng.permutation([*states])[:3])]
+    assert set(posterior.set(*names)) == {tuple(map(row.get, names)) for row in left}
+    if left:
+        assert posterior.conflict() is None
+        assert posterior.wrong() == [
+            n for n, value in evidence.items() if all(row[n] != value for row in left)
+        ]
+        assert evidence | posterior.point_estimate() in left
+    else:
+        group = {name: evidence[name] for name in posterior.conflict()}
+        assert posterior.conflict().minimal and not agreeing(rows, group, wrong)
+        for name in group:
+            assert agreeing(rows, {n: value for n, value in group.items() if n != name}, wrong)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_starved_budget_gives_a_wider_set_and_says_so(seed, monkeypatch):
+    monkeypatch.setattr(elimination, "MAX_ENTRIES", 4)
+    rng = np.random.default_rng(seed)
+    net, rows, states = finite_network(rng, 8)
+    evidence = {name: rows[0][name] for name in ("n6", "n7")}
+    for name in states:
+        found, truth = uv.infer(net, evidence).set(name), {row[name] for row in agreeing(rows, evidence)}
+        assert set(found) >= truth and (set(found) == truth or found.kind == "outer")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_d_separation_implies_that_the_set_factorises(seed):
+    rng = np.random.default_rng(seed)
+    net, rows, states = finite_network(rng, 6)
+    for a, b in itertools.combinations(states, 2):
+        given = [n for n in states if n not in (a, b) and rng.random() < 0.4]
+        triples = {(row[a], row[b], tuple(map(row.get, given))) for row in rows}
+        if net.d_separated(a, b, given=given):
+            assert all((p, q, z) in triples for p, _, z in triples for _, q, w in triples if z == w)
+    for node, others, given in net.local_independences():
+        assert net.d_separated(node, others, given)
+
+
+def test_colliders():
+    net = uv.Network()
+    net.add("a", uv.Finite([False, True]))
+    net.add("b", uv.Finite([False, True]))
+    net.add("c", lambda a, b: a or b)
+    net.add("d", lambda c: c)
+    assert net.d_separated("a", "b")
+    assert not any(
+        [net.d_separated("a", "b", "c"), net.d_separated("a", "b", ["d"]), net.d_separated("a", "c")]
+    )
+    assert set(uv.infer(net, {"d": True, "b": False}).set("a")) == {True}
+
+
+def test_impossible_evidence_empties_an_unrelated_node():
+    net = uv.Network()
+    net.add("a", uv.Finite([0, 1]))
+    net.add("b", lambda a: a)
+    net.add("c", uv.Finite(["p", "q"]))
+    net.add("x", uv.Box(0, 1))
+    posterior = uv.infer(net, {"a": 0, "b": 1, "c": "p"})
+    assert posterior.set("c").is_empty() and posterior.set("x").is_empty()
+    assert posterior.conflict() == ("a", "b")
+
+
+def test_labels_are_not_positions():
+    net = uv.Network()
+    net.add("gear", uv.Finite([1, 0]))
+    net.add("sound", lambda gear: {"loud"} if gear == 1 else {"quiet", "loud"})
+    assert list(uv.infer(net, {"gear": 1}).set("sound")) == ["loud"]
+    assert list(uv.infer(net, {"sound": "quiet"}).set("gear")) == [0]
+
+
+def test_a_long_chain_with_few_joint_points():
+    net = uv.Network()
+    net.add("s0", uv.Finite([0, 1]))
+    for k in range(1, 300):
+        net.add(f"s{k}", lambda s: 1 - s, parents=[f"s{k - 1}"])
+    assert len(uv.infer(net).set(*net.nodes)) == 2
+    assert uv.infer(net, {"s0": 0, "s17": 1, "s299": 0}).conflict() in [("s0", "s299"), ("s17", "s299")]
+
+
+def test_arithmetic_on_finite_sets_stays_finite():
+    net = uv.Network()
+    net.add("a", uv.Finite([0, 10]))
+    net.add("b", lambda a: a + uv.Finite([0, 1]))
+    net.add("c", lambda b: "odd" if b % 2 else "even")
+    assert set(uv.infer(net, {"c": "odd"}).set("b")) == {1, 11}
+
+
+def test_a_joint_root_and_a_reading_that_is_a_set():
+    net = uv.Network()
+    net.add(("road", "tyre"), uv.Finite([("dry", "slick"), ("wet", "rain"), ("snow", "rain")]))
+    assert set(uv.infer(net, {"road": {"wet", "snow"}}).set("tyre")) == {"rain"}
+    assert not net.d_separated("road", "tyre")
