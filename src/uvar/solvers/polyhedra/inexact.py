@@ -8,7 +8,6 @@ from typing import NamedTuple
 from uvar.solvers.convex.program import Program
 from uvar.solvers.polyhedra.budget import spend
 from uvar.solvers.polyhedra.lifted import ONE, Form, Lifted, Row, added
-from uvar.solvers.polyhedra.simplex import Tableau
 from uvar.solvers.polyhedra.vectors import rational
 
 Sizes = dict[int, Fraction]  # a bound on the magnitude of each variable that has a blurred coefficient
@@ -49,54 +48,27 @@ class Inexact(NamedTuple):
         if any(_sure(*pair) and _used(pair) <= shown for pair in equations):
             return True
         # An equation with a variable of its own is independent of the rest, whatever the numbers are.
-        free = len(self._variables())
+        free = len(self.variables())
         uses = Counter(j for pair in equations for j in _used(pair))
         for pair in reversed(equations):
             free -= any(uses[j] == 1 for j in _sure(*pair))
             uses.subtract(_used(pair))
         return free < len(outputs)
 
-    def sizes(self) -> Sizes | None:
-        """None if they are not proved finite."""
-        wanted = _used([*self.errors.outputs, *(row.form for row in self.errors.rows)])
-        known = {}
-        for row, error in self._rows():
-            if len(used := _used([row.form])) == 1 and not _used([error.form]):
-                form, lo, hi = _widened(row, error, _margin(error.form, {}))
-                if lo is not None and hi is not None:
-                    (j,), shift = used, form.get(ONE, 0)
-                    known[j] = max(abs(lo - shift), abs(hi - shift)) / abs(form[j])
-        unknown = sorted(wanted - known.keys())
-        if not unknown:
-            return known
-
-        def widened(guess: Sizes) -> list[Row]:
-            sizes = known | guess
-            return [_widened(row, error, _margin(error.form, sizes)) for row, error in self._rows()]
-
-        # Let p meet the rows as first widened. Were a true z as much as t > 1 times the guess, then
-        # z / t + (1 - 1 / t) p would meet the rows as widened for the guess, yet exceed half the guess.
-        start = widened(dict.fromkeys(unknown, Fraction(0)))
-        relaxed = _to_origin if Tableau(Lifted(start, [])).is_empty else lambda rows: rows
-        found = _magnitudes(relaxed(start), unknown)
-        for _ in range(3):
-            if found is None:
-                break
-            guess = {j: 4 * size or Fraction(1, 2**200) for j, size in found.items()}
-            found = _magnitudes(relaxed(widened(guess)), unknown)
-            if found and all(2 * found[j] < guess[j] for j in unknown):
-                return known | found
-        return None
+    def blurred_variables(self) -> list[int]:
+        return sorted(_used([*self.errors.outputs, *(row.form for row in self.errors.rows)]))
 
     def enclosures(self, sizes: Sizes) -> Enclosures:
-        """A blurred equation has no inner points of its own, so each is first solved for a variable.
+        """Of the part where the variables are within their sizes.
 
-        Its error becomes a variable in [-1, 1]. That error depends on the point, but by Brouwer's theorem
-        a point that allows for every value of it has a true one.
+        A blurred equation has no inner points of its own, so each is first solved for a variable, and its
+        error becomes a variable in [-1, 1]. That error depends on the point, but by Brouwer's theorem a point
+        that allows for every value of it has a true one.
         """
-        rows, errors = [*self.nominal.rows], self.errors.rows
+        rows = self.nominal.rows + [Row({j: Fraction(1)}, -size, size) for j, size in sizes.items()]
+        errors = self.errors.rows + [Row({}, None, None)] * len(sizes)
         forms = dict(enumerate([*(row.form for row in rows), *self.nominal.outputs]))
-        first = 1 + max(self._variables(), default=0)
+        first = 1 + max(self.variables(), default=0)
         uses = Counter(j for form in forms.values() for j in form)
         for i, (row, error) in enumerate(self._rows()):
             weights = {j: abs(x) * sizes.get(j, 1) for j, x in forms[i].items() if ONE < j < first}
@@ -104,7 +76,7 @@ class Inexact(NamedTuple):
                 # A small pivot would magnify the error.
                 least = max(weights.values()) / 1000
                 j = min((j for j, weight in weights.items() if weight >= least), key=uses.__getitem__)
-                margin = _margin(error.form, sizes) + _above(max(error.lo or 0, error.hi or 0))
+                margin = _margin(error.form, sizes) + above(max(error.lo or 0, error.hi or 0))
                 pivot = added(forms.pop(i), {ONE: -row.lo, first + i: margin})
                 spend(len(forms) / 4)
                 forms |= {
@@ -113,7 +85,7 @@ class Inexact(NamedTuple):
         made = Enclosures(Lifted([], []), Lifted([], []), [])
         for i, form in forms.items():
             own = errors[i].form if i < len(rows) else self.errors.outputs[i - len(rows)]
-            margin = _margin(own, sizes) + _above(sum(_above(abs(x)) for j, x in form.items() if j >= first))
+            margin = _margin(own, sizes) + above(sum(above(abs(x)) for j, x in form.items() if j >= first))
             form = {j: x for j, x in form.items() if j < first}
             for side, lifted in ((1, made.outer), (-1, made.inner)):
                 if i < len(rows):
@@ -123,15 +95,6 @@ class Inexact(NamedTuple):
             if i >= len(rows):
                 made.blur.append(margin)
         return made
-
-    def within(self, size: Fraction) -> Enclosures:
-        """Of the part where no variable is larger than this."""
-        sizes, zero = dict.fromkeys(self._variables(), size), Fraction(0)
-        nominal = self.nominal._replace(
-            rows=self.nominal.rows + [Row({j: Fraction(1)}, -size, size) for j in sizes]
-        )
-        errors = self.errors._replace(rows=self.errors.rows + [Row({}, zero, zero)] * len(sizes))
-        return Inexact(nominal, errors).enclosures(sizes)
 
     def directions(self) -> "Inexact":
         """The cone of directions that stay inside for ever."""
@@ -148,7 +111,7 @@ class Inexact(NamedTuple):
     def _rows(self) -> Iterable[tuple[Row, Row]]:
         return zip(self.nominal.rows, self.errors.rows, strict=True)
 
-    def _variables(self) -> set[int]:
+    def variables(self) -> set[int]:
         return _used(form for rows, outputs in self for form in (*outputs, *(row.form for row in rows)))
 
 
@@ -161,7 +124,7 @@ def _sure(form: Form, error: Form) -> set[int]:
     return {j for j, x in form.items() if j != ONE and abs(x) > error.get(j, 0)}
 
 
-def _above(number: Fraction | int) -> Fraction:
+def above(number: Fraction | int) -> Fraction:
     """A little more, with few digits."""
     spend(30)
     unit = Fraction(2) ** (number.numerator.bit_length() - number.denominator.bit_length() - 6)
@@ -170,29 +133,10 @@ def _above(number: Fraction | int) -> Fraction:
 
 def _margin(error: Form, sizes: Sizes) -> Fraction:
     spend(20 * len(error))
-    return _above(sum(x if j == ONE else x * sizes[j] for j, x in error.items()))
+    return above(sum(x if j == ONE else x * sizes[j] for j, x in error.items()))
 
 
 def _widened(row: Row, error: Row, margin: Fraction, side: int = 1) -> Row:
-    lo = None if row.lo is None else row.lo - side * _above(margin + (error.lo or 0))
-    hi = None if row.hi is None else row.hi + side * _above(margin + (error.hi or 0))
+    lo = None if row.lo is None else row.lo - side * above(margin + (error.lo or 0))
+    hi = None if row.hi is None else row.hi + side * above(margin + (error.hi or 0))
     return Row(row.form, lo, hi)
-
-
-def _to_origin(rows: list[Row]) -> list[Row]:
-    """Widened until the origin meets them."""
-    return [
-        Row(form, None if lo is None else min(lo, value), None if hi is None else max(hi, value))
-        for form, lo, hi in rows
-        for value in [form.get(ONE, Fraction(0))]
-    ]
-
-
-def _magnitudes(rows: list[Row], variables: list[int]) -> Sizes | None:
-    tableau, found = Tableau(Lifted(rows, [{j: Fraction(1)} for j in variables])), {}
-    for place, j in enumerate(variables, 1):
-        ends = [tableau.furthest([side * (k == j) for k in variables]) for side in (-1, 1)]
-        if not all(end[0] for end in ends):
-            return None
-        found[j] = _above(max(Fraction(abs(end[place]), end[0]) for end in ends))
-    return found

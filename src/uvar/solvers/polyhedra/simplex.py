@@ -74,13 +74,14 @@ class Tableau:
         """Meet the rows one at a time, keeping those before. False if one cannot be met."""
         uses = Counter(j for relation in self._relations.values() for j in relation)
         rows = [*enumerate(lifted.rows, self._outputs.stop)]
-        # A row on one variable takes that variable's place, and an equation removes one, at little cost.
-        for i, row in sorted(
-            rows, key=lambda item: (len(item[1].form.keys() - {ONE}) > 1, not item[1].is_equation)
-        ):
+        # A row on one variable takes that variable's place, and an equation removes one. Other variables
+        # stay out of the basis for as long as they can, which keeps it sparse.
+        single = {i for i, row in rows if len(row.form.keys() - {ONE}) == 1}
+        for i, row in sorted(rows, key=lambda item: (item[0] not in single, not item[1].is_equation)):
             if row.lo is not None and row.hi is not None and row.lo > row.hi:
                 return False
-            if free := [j for j in self._relations[i] if j < self._outputs.start]:
+            free = [j for j in self._relations[i] if j < self._outputs.start]
+            if free and (i in single or row.is_equation):
                 self._pivot(i, min(free, key=uses.__getitem__))
             ends = [(side, limit) for side, limit in ((-1, row.lo), (1, row.hi)) if limit is not None]
             for side, limit in ends:
@@ -182,7 +183,7 @@ def _exchange(relations: dict[int, Relation], leaving: int, entering: int) -> No
 def _without(j: int, relation: Relation, pivot: Relation) -> Relation:
     common = math.gcd(pivot[j], relation[j])
     own, other = -pivot[j] // common, relation[j] // common
-    spend(10 + 1.5 * (len(relation) + len(pivot)), max(pivot[j].bit_length(), relation[j].bit_length()))
+    spend(10 + 1.5 * (len(relation) + len(pivot)), (pivot[j] * relation[j]).bit_length() // 3)
     total = {k: own * weight for k, weight in relation.items()}
     for k, weight in pivot.items():
         total[k] = total.get(k, 0) + other * weight

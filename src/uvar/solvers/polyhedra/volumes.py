@@ -1,15 +1,20 @@
 """The volume of a union, and bounds on a volume that allow for the errors in a program's numbers."""
 
+import dataclasses
 import math
 import sys
 from collections.abc import Sequence
 from fractions import Fraction
 
-from uvar.solvers.convex.program import Program
+import numpy as np
+from scipy import sparse
+
+from uvar.solvers.convex.program import Affine, Blurred, Program
+from uvar.solvers.convex.queries import bounds
 from uvar.solvers.polyhedra.budget import budget, spend
 from uvar.solvers.polyhedra.cones import Description
 from uvar.solvers.polyhedra.difference import centre
-from uvar.solvers.polyhedra.inexact import Inexact
+from uvar.solvers.polyhedra.inexact import Inexact, Sizes, above
 from uvar.solvers.polyhedra.measure import rounded_sum
 from uvar.solvers.polyhedra.polyhedron import Polyhedron
 from uvar.solvers.polyhedra.vectors import Vector, dot, length, whole
@@ -34,7 +39,7 @@ def volume_bounds(program: Program) -> tuple[float, float]:
     inexact = Inexact.of(program)
     if inexact.is_flat():
         return 0.0, 0.0
-    sizes = inexact.sizes()
+    sizes = _sizes(program, inexact.blurred_variables())
     if sizes is None:
         return math.inf if program.exact and _is_endless(inexact) else 0.0, math.inf
     outer, inner, blur = inexact.enclosures(sizes)
@@ -49,6 +54,18 @@ def rounded(volume: Volume, towards: float) -> float:
     """The nearest float on the side of `towards`."""
     near = math.inf if volume > sys.float_info.max else float(volume)
     return math.nextafter(near, towards) if near < volume <= towards or towards <= volume < near else near
+
+
+def _sizes(program: Program, variables: list[int]) -> Sizes | None:
+    """Bounds with room to spare on these variables' magnitudes, if any are proved."""
+    if not variables:
+        return {}
+    picks, zeros = sparse.eye_array(program.variables, format="csr")[variables], np.zeros(len(variables))
+    ends = bounds(dataclasses.replace(program, outputs=Affine(picks, zeros, Blurred(zeros, zeros))))
+    sizes = zeros if ends is None else np.abs(ends).max(axis=1)
+    if np.isinf(sizes).any():
+        return None
+    return {j: above(Fraction(size) * 9 / 8) for j, size in zip(variables, sizes.tolist(), strict=True)}
 
 
 def _resized(polyhedron: Polyhedron, blur: list[Fraction], side: int) -> Volume:
@@ -80,8 +97,8 @@ def _is_endless(inexact: Inexact) -> bool:
     vertices = Polyhedron.of(inexact.nominal).vertices
     limits = [x for row in inexact.nominal.rows for x in (row.lo, row.hi) if x]
     reach = max((abs(x) for numbers in (limits, *vertices) for x in numbers), default=0) or 1
-    _, part, blur = inexact.within(1000 * Fraction(reach))
+    _, part, blur = inexact.enclosures(dict.fromkeys(inexact.variables(), 1000 * Fraction(reach)))
     if not _resized(Polyhedron.of(part), blur, -1):
         return False
-    _, rays, blur = inexact.directions().within(Fraction(1))
+    _, rays, blur = inexact.directions().enclosures(dict.fromkeys(inexact.variables(), Fraction(1)))
     return any(abs(x) > far for ray in Polyhedron.of(rays).vertices for x, far in zip(ray, blur, strict=True))
