@@ -1,12 +1,14 @@
 """A set, as boxes that are inside it and boxes that are undecided."""
 
 import dataclasses
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats, kernel
 from uvar.interval.rounding import INF, TINY, down, most, up
+from uvar.solvers.paving.threads import runs, spread
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -20,9 +22,11 @@ class Paved:
 
     def volume(self) -> tuple[float, float]:
         """At least, and at most."""
-        least, greatest = volume_of(self.inner, np.ones((1, 2)))
-        more = volume_of(self.boundary, np.array([[0.0, 1.0]]) if self.shares is None else self.shares)
-        return _summed(least, more[0], 0.0), _summed(greatest, more[1], INF)
+        shares = np.array([[0.0, 1.0]]) if self.shares is None else self.shares
+        least = greatest = 0.0
+        for lo, hi in _volumes(self.inner, np.ones((1, 2))) + _volumes(self.boundary, shares):
+            least, greatest = _summed(least, lo, 0.0), _summed(greatest, hi, INF)
+        return least, greatest
 
     def take(self, inner_index: ArrayLike, boundary_index: ArrayLike) -> "Paved":
         """Some of the boxes, chosen by position or by mask."""
@@ -31,13 +35,45 @@ class Paved:
         return Paved(self.inner[inner], self.boundary[boundary], self.complete, shares)
 
 
-def volume_of(boxes: Floats, shares: Floats) -> tuple[float, float]:
-    """Bounds on the volume of a share of each box. One row of `shares` may stand for all."""
-    return _volume(np.require(boxes, float, ["C", "W"]), np.require(shares, float, ["C", "W"]))
+def widths_of(boxes: Floats) -> Floats:
+    return boxes[..., 1] - boxes[..., 0]
+
+
+def middles_of(boxes: Floats) -> Floats:
+    """A finite point of each box. Along an endless side it is some way from the end, if there is one."""
+    lo, hi = boxes[..., 0], boxes[..., 1]
+    middles = 0.5 * lo + 0.5 * hi
+    if not np.isfinite(middles).all():
+        inward = np.where(
+            lo > -INF, lo + 1 + 0.5 * np.abs(lo), np.where(hi < INF, hi - 1 - 0.5 * np.abs(hi), 0)
+        )
+        middles = np.where(np.isfinite(middles), middles, np.nan_to_num(inward))
+    return np.minimum(np.maximum(middles, lo), hi)
+
+
+def scale_of(box: Floats) -> Floats:
+    """The widths, with 1 for any that cannot serve as a unit."""
+    widths = widths_of(box)
+    return np.where((widths > 0) & (widths < INF), widths, 1.0)
+
+
+def hull_of(boxes: Floats) -> Floats:
+    """The smallest box round some boxes. With none, each side runs from inf down to -inf."""
+    hull = np.empty(boxes.shape[1:])
+    _hull(np.require(boxes, float, ["C", "W"]), hull)
+    return hull
+
+
+def _volumes(boxes: Floats, shares: Floats) -> list[tuple[float, float]]:
+    """Bounds on the volume of a share of each box, in a few sums. One row of `shares` may stand for all."""
+    boxes, shares = (np.require(array, float, ["C", "W"]) for array in (boxes, shares))
+    return spread(
+        lambda run: _volume(boxes[run], shares[run] if len(shares) > 1 else shares), runs(len(boxes), 1 << 18)
+    )
 
 
 def _summed(a: float, b: float, towards: float) -> float:
-    return float(np.nextafter(a + b, towards)) if a and b and INF not in (a, b) else a + b
+    return math.nextafter(a + b, towards) if a and b and INF not in (a, b) else a + b
 
 
 @kernel
@@ -57,3 +93,12 @@ def _volume(boxes: Floats, shares: Floats) -> tuple[float, float]:
             least, greatest = down(least + lo), up(greatest + hi)
             endless |= unbounded and shares[row, 0] > 0
     return (INF if endless else least), greatest
+
+
+@kernel
+def _hull(boxes: Floats, hull: Floats) -> None:
+    for axis in range(len(hull)):
+        lo, hi = INF, -INF
+        for k in range(len(boxes)):
+            lo, hi = min(lo, boxes[k, axis, 0]), max(hi, boxes[k, axis, 1])
+        hull[axis, 0], hull[axis, 1] = lo, hi

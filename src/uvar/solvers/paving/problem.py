@@ -1,0 +1,140 @@
+"""A region as the tables that the kernels read."""
+
+import numpy as np
+
+from uvar.compiled import Floats, Ints
+from uvar.solvers.paving.examining import Batch, Bench, Groups, examine_all
+from uvar.solvers.paving.forms import FALSE, OPEN, SLOPES, Leaves, States, settle
+from uvar.solvers.paving.templates import grouped, recorded
+from uvar.tape.assembly import Assembler
+from uvar.tape.conditions import AtLeast, Condition, Region, Within, all_of, flattened, leaves
+from uvar.tape.graph import Tape
+
+# Work is counted, not timed, so that answers repeat. A unit is about a nanosecond on one core.
+DEFAULT_WORK, AMPLE_WORK = 8 * 10**8, 2 * 10**10
+MEMORY = 10**9  # bytes
+_COLUMNS = 120
+_FORM_NUMBERS = 1 << 19  # in one batch, so that they stay in the cache
+_CALL = 40_000  # the work that Python does round a batch
+
+
+class Problem:
+    """The region's outputs must be distinct variables. They are the first axes, and the hidden ones follow.
+
+    `continuity` adds the tests that a proof of existence needs.
+    """
+
+    def __init__(self, region: Region, continuity: bool) -> None:
+        top = all_of(flattened(region.conditions))
+        given = [*leaves([top])]
+        shapes = grouped(region.tape, given)
+        groups = [group for alike in shapes.values() for group in alike]
+        hidden = sorted({slot for group in groups for slot in group.variables} - {*region.outputs})
+        axes = {slot: k for k, slot in enumerate([*region.outputs, *hidden])}
+        self.slots, self.outputs, self.size = [*axes], len(region.outputs), len(axes)
+
+        tape = Tape()
+        sizes = [
+            (len(first.variables), len(first.constants), len(first.leaves)) for first, *_ in shapes.values()
+        ]
+        self._inputs = max(map(sum, sizes), default=1)
+        assembler = Assembler(tape, [str(k) for k in range(self._inputs)], {})
+        templates, results, table, places = [], list[int](), [], list[tuple[int, int, int]]()
+        used, curved, constants, self._form_size = list[int](), list[bool](), list[tuple[float, float]](), 0
+        for t, ((shape, alike), (width, count, roots)) in enumerate(zip(shapes.items(), sizes, strict=True)):
+            template = recorded(tape, shape, width, count, continuity)
+            forms = assembler.add(template.results)
+            contractor = assembler.add(template.constraints, [""], reversible=True)
+            templates.append((forms.start, forms.stop, contractor.stop, roots, count, len(results)))
+            results += [forms.rows[slot] for slot in template.results]
+            for group in alike:
+                table.append((t, len(places), len(constants)))
+                for _ in group.leaves:
+                    places.append((self._form_size, len(used), width))
+                    self._form_size += SLOPES + width
+                used += [axes[slot] for slot in group.variables]
+                curved += template.curved
+                constants += [number[1:] for number in group.constants]
+        self._machine = assembler.machine(0)
+        self.groups = Groups(
+            _table(templates, 6),
+            np.array(results, dtype=np.int64),
+            _table(table, 3),
+            np.reshape(constants, (-1, 2)),
+        )
+        order = [k for group in groups for k in group.leaves]
+        self.conditions = [given[k] for k in order]
+        self.leaves = Leaves(
+            _table(places, 3),
+            np.array(used, dtype=np.int64),
+            np.array(curved, dtype=bool),
+            np.reshape([(*c.lo[1:], *c.hi[1:]) for c in self.conditions], (-1, 4)).astype(float),
+            np.array([c.angle for c in self.conditions], dtype=bool),
+            _tree(top, order),
+        )
+        self.batch_size = max(8, min(4096, _FORM_NUMBERS // max(1, self._form_size)))
+        # What the plainest conditions say of each variable: where it may be, and where it surely may.
+        self.domain, self.core = np.tile([-np.inf, np.inf], (2, self.size, 1))
+        for c in top.parts:
+            if isinstance(c, Within) and c.slot in axes and not c.angle:
+                for box, lo, hi in ((self.domain, c.lo.lo, c.hi.hi), (self.core, c.lo.hi, c.hi.lo)):
+                    box[axes[c.slot]] = max(lo, box[axes[c.slot], 0]), min(hi, box[axes[c.slot], 1])
+
+    def start(self) -> tuple[Floats, States]:
+        """The first box and its states, or no box if the conditions are plainly false."""
+        states, verdicts = np.full((1, len(self.conditions)), OPEN, dtype=np.int8), np.full(1, OPEN, np.int8)
+        self.settle(states, verdicts)
+        lo, hi = self.domain.T
+        count = int(verdicts[0] != FALSE and ((lo <= hi) & (lo < np.inf) & (hi > -np.inf)).all())
+        return self.domain[None][:count].copy(), states[:count]
+
+    def batch(self, boxes: Floats, states: States) -> Batch:
+        return Batch(
+            boxes, states, np.full(len(boxes), OPEN, np.int8), np.empty((len(boxes), self._form_size))
+        )
+
+    def bench(self) -> Bench:
+        rows = len(self._machine.values)
+        values, narrowed = np.empty((rows, 2, _COLUMNS)), np.empty((rows, _COLUMNS), dtype=bool)
+        machine = self._machine._replace(values=values, narrowed=narrowed)
+        return Bench(
+            machine,
+            np.empty((self._inputs, 2, _COLUMNS)),
+            np.empty((_COLUMNS, 2), np.int64),
+            np.zeros((1, 2)),
+        )
+
+    def examine(self, boxes: Floats, states: States, narrowing: bool = True) -> tuple[Batch, int]:
+        """Update boxes and their states in place, and count the work.
+
+        Without `narrowing`, the boxes are kept whole and each leaf's state is its own.
+        """
+        batch = self.batch(boxes, states)
+        work = examine_all(self.leaves, self.groups, self.bench(), batch, narrowing)
+        if narrowing:
+            self.settle(states, batch.verdicts)
+        return batch, 2 * work + len(boxes) * (150 + 8 * len(self.conditions) + 10 * self.size) + _CALL
+
+    def settle(self, states: States, verdicts: States) -> None:
+        settle(self.leaves.tree, states, verdicts, np.empty_like(self.leaves.tree))
+
+
+def _table(rows: object, width: int) -> Ints:
+    return np.array(rows, dtype=np.int64).reshape(-1, width)
+
+
+def _tree(top: AtLeast, order: list[int]) -> Ints:
+    """`order` lists the leaves by their turn in a walk of the tree."""
+    places = iter(sorted(range(len(order)), key=order.__getitem__))
+    nodes = [[0, 0] for _ in order]
+
+    def visit(condition: Condition) -> int:
+        if isinstance(condition, Within):
+            return next(places)
+        for child in [*map(visit, condition.parts)]:
+            nodes[child][0] = len(nodes)
+        nodes.append([0, condition.needed])
+        return len(nodes) - 1
+
+    visit(top)
+    return _table(nodes, 2)
