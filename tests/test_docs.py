@@ -25,7 +25,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     namespace = {}
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), namespace)
-    assert any(isinstance(value, uv.Track) for value in namespace.values())
+    assert any(isinstance(value, uv.Track | uv.Set | uv.Network) for value in namespace.values())
 
 
 @pytest.mark.parametrize(

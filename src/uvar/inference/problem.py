@@ -19,6 +19,8 @@ from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
 
+_DOUBLE = np.dtype(float)
+
 
 class Budget(NamedTuple):
     """At most so many of these readings are wrong."""
@@ -144,7 +146,9 @@ class Problem:
                 yield Budget(tuple(name for name in dict.fromkeys(listed) if name in present), int(wrong))
 
     def _read(self, name: str, value: Any) -> None:
-        if name in self.states:
+        if type(value) is np.ndarray and value.dtype is _DOUBLE and value.shape == self.shapes.get(name):
+            self.points[name] = value.copy()
+        elif name in self.states:
             self._read_state(name, value)
         elif isinstance(value, Set):
             self._read_set(name, value)
@@ -179,7 +183,7 @@ class Problem:
     def _read_set(self, name: str, values: Set) -> None:
         if math.prod(values.shape) != math.prod(self.shapes[name]):
             raise InputError(f"expected {self.network.describe(name)}, but got a set of shape {values.shape}")
-        self.limits[name] = Node((name,), (), (name,), (), {(): Outcome(NodeTracer(), [], values).map()[1]})
+        self.limits[name] = Node((name,), (), (name,), (), {(): Outcome(NodeTracer(()), values).map()[1]})
 
     def _read_state(self, name: str, value: Any) -> None:
         states = self.states[name]

@@ -1,5 +1,6 @@
 """A convex branch of a network as one sparse program, built from whole arrays."""
 
+import collections
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -80,23 +81,23 @@ def program_of(
     problem: Problem, nodes: Sequence[Node], branch: Branch, outputs: Sequence[str]
 ) -> Owned | None:
     """None unless every map is convex, and nothing is left to choose."""
-    if (
-        branch.coded
-        or branch.options
-        or (problem.suspects and any(map(problem.budgets_of, (n for n in nodes if n.values))))
-    ):
+    has_suspects = problem.suspects and any(problem.budgets_of(node) for node in nodes if node.values)
+    if branch.coded or branch.options or has_suspects:
         return None
     owned = [*enumerate(nodes)]
     if problem.limits:
         owned += [
             (k, problem.limits[n]) for k, node in enumerate(nodes) for n in node.values if n in problem.limits
         ]
-    shifts: dict[Any, list[tuple[int, Node, Shift]]] = {}
+    shifts: dict[Any, list[tuple[int, Node, Shift]]] = collections.defaultdict(list)
     others: list[tuple[int, Node, Program]] = []
     for k, node in owned:
         case = node.cases.get(tuple([branch.states[name] for name in node.switches]) if node.switches else ())
         if isinstance(case, Shift):
-            shifts.setdefault(case.pattern, []).append((k, node, case))
+            pattern: list[Any] = [case.shape, case.parents]  # equal where the arrays can be stacked
+            for place, matrix in case.terms:
+                pattern += place, matrix is None
+            shifts[(*pattern,)].append((k, node, case))
         elif case is not None:
             if case.program is None:
                 return None
@@ -109,15 +110,14 @@ def program_of(
 
 class _Assembly:
     def __init__(self, problem: Problem, nodes: Sequence[Node], outputs: Sequence[str]) -> None:
-        self.outputs, values = outputs, problem.values
-        names = dict.fromkeys([name for node in nodes for name in node.values + node.inputs] + [*outputs])
-        self.sizes = sizes = {name: math.prod(problem.shapes[name]) for name in names}
-        free, known = (
-            [name for name in names if name not in values],
-            [name for name in names if name in values],
+        self.outputs, self.shapes, values = outputs, problem.shapes, problem.values
+        names = dict.fromkeys(itertools.chain(*[node.inputs + node.values for node in nodes], outputs))
+        known, free = (
+            [*filter(values.__contains__, names)],
+            [*itertools.filterfalse(values.__contains__, names)],
         )
         self.known = Blurred.of(np.concatenate([np.zeros(0), *map(values.get, known)], axis=None))
-        starts = [*itertools.accumulate(map(sizes.__getitem__, known + free), initial=-len(self.known.value))]
+        starts = [*itertools.accumulate(self._sizes(known + free), initial=-len(self.known.value))]
         self.first = dict(zip(known + free, starts, strict=False))  # each name's first column
         self.variables = starts[-1]
         self.rows, self.balls = _Rows(6), _Rows(0)
@@ -151,10 +151,15 @@ class _Assembly:
         program = Program(rows, lo, hi, centres, balls, np.array(ball_starts), results, exact)
         return Owned(program, owners.astype(np.int64), np.array(ball_owners, dtype=np.int64))
 
-    def _columns(self, names: Sequence[str]) -> Ints:
-        first, sizes = (
-            np.array([*map(table.get, names)], dtype=np.int64) for table in (self.first, self.sizes)
-        )
+    def _sizes(self, names: Sequence[str]) -> list[int]:
+        return [*map(math.prod, map(self.shapes.__getitem__, names))]
+
+    def _columns(self, names: Sequence[str], size: int | None = None) -> Ints:
+        """`size` saves work if the names all have the same."""
+        first = np.fromiter(map(self.first.__getitem__, names), np.int64, len(names))
+        if size is not None:
+            return (first[:, None] + np.arange(size)).ravel()
+        sizes = np.array(self._sizes(names), dtype=np.int64)
         return np.repeat(first - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
 
     def _shifts(self, owners: Sequence[int], nodes: Sequence[Node], cases: Sequence[Shift]) -> None:
@@ -163,13 +168,18 @@ class _Assembly:
         rows, ones, zeros = np.arange(count * size), np.ones(count * size), np.zeros(count * size)
 
         def spread(values: Sequence[Any]) -> Blurred:
-            return Blurred.of(
-                np.broadcast_to(np.array(values, dtype=float).reshape(count, -1), (count, size)).ravel()
-            )
+            try:
+                array = np.array(values, dtype=float)
+            except ValueError:  # some are scalars
+                array = np.array(np.broadcast_arrays(*values), dtype=float)
+            own = Blurred.of(array.reshape(count, -1))
+            return Blurred(*(np.repeat(part, size // part.shape[1]) for part in (own.value, own.error)))
 
         self.rows.put(rows, self._columns([name for node in nodes for name in node.values]), ones, zeros)
         for k, (place, matrix) in enumerate(cases[0].terms):
-            columns = self._columns([node.inputs[place] for node in nodes])
+            columns = self._columns(
+                [node.inputs[place] for node in nodes], math.prod(cases[0].parents[place])
+            )
             if matrix is None:
                 self.rows.put(rows, columns, -ones, zeros)
             else:
@@ -178,10 +188,7 @@ class _Assembly:
                 weights = Blurred.of(-stack[i, j])
                 self.rows.put(i, columns[i // size * stack.shape[1] + j], weights.value, weights.error)
         offset = spread([0 if case.offset is None else case.offset for case in cases])
-        lo, hi = map(
-            spread,
-            zip(*[case.noise._limits if case.noise is not None else (0, 0) for case in cases], strict=True),
-        )
+        lo, hi = map(spread, zip(*[case.limits or (0, 0) for case in cases], strict=True))
         is_scaled = np.isfinite(lo.value) & np.isfinite(hi.value) & (lo.value < hi.value)
         centres = np.add(lo.value / 2, hi.value / 2, where=is_scaled, out=np.full(len(rows), np.nan))
         ends = lo.value, lo.error, hi.value, hi.error

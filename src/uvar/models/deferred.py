@@ -5,27 +5,66 @@ only notes `M @ parent + ... + constant + Box`, where nothing has to be rounded.
 other kind, all that was noted is replayed on the tape. The user's function runs once either way.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from uvar.models.maps import Shape, Term
+from uvar.models.maps import Shape, Shift, Term
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
-from uvar.tape.expr import Expr
 from uvar.tape.graph import Tape
 from uvar.tape.relations import RelationTracer
 from uvar.tape.tracing import Exprs, Traced
 
+_DOUBLE = np.dtype(float)
+
 
 class NodeTracer(RelationTracer):
-    def __init__(self) -> None:
-        super().__init__(Tape())
+    """`arguments` are the stand-ins for the continuous parents."""
+
+    options: dict[int, tuple[Any, ...]]  # by slot, the values of each draw from a finite set
+    labels: set[int]  # the slots among those that are not numbers
+    parents: list[int]  # the slots of the arguments' items
+
+    def __init__(self, shapes: tuple[Shape, ...]) -> None:
+        self.shapes = shapes
         self.noted: list[Deferred] | None = []  # None once replayed
-        self.options: dict[int, tuple[Any, ...]] = {}  # by slot, the values of each draw from a finite set
-        self.labels: set[int] = set()  # the slots among those that are not numbers
+        for k, shape in enumerate(shapes):
+            Deferred(self, shape, ((k, None),), None, None, ())
+        self.arguments = self.noted.copy()
+
+    def __getattr__(self, name: str) -> Any:
+        """Only a replay sets up the tape and all that goes with it."""
+        if self.noted is None:
+            raise AttributeError(name)
+        self.replay()
+        return getattr(self, name)
+
+    def replay(self) -> None:
+        if (noted := self.noted) is None:
+            return
+        self.noted, self.options, self.labels, self.parents = None, {}, set(), []
+        super().__init__(Tape())
+        for value in noted:
+            if value.recipe:
+                value.items = value.recipe[0](*value.recipe[1:]).items
+            else:
+                value.items = self.variables(value.shape).items
+                self.parents += [item.slot for item in value.items.ravel()]
+
+    def shift(self, result: Any) -> Shift | None:
+        """The function's result, if it was only noted."""
+        if self.noted is None:
+            return None
+        if type(result) is Deferred and result.tracer is self:
+            self.noted.clear()  # which spares the garbage collector some cycles
+            self.arguments.clear()
+            return Shift(result.shape, self.shapes, result.terms, result.offset, result.limits)
+        limits = result.given_limits() if type(result) is Box else None
+        return limits and Shift(result.shape, self.shapes, (), None, limits)
 
     def exprs(self, value: Any, shape: tuple[int, ...] = ()) -> Exprs:
         return super().exprs(Finite([value]) if isinstance(value, str) else value, shape)
@@ -38,18 +77,12 @@ class NodeTracer(RelationTracer):
         self.labels |= {point.item().slot} if values.labelled else set()
         return point
 
-    def replay(self) -> None:
-        noted, self.noted = self.noted or [], None
-        for value in noted:
-            function, *args = value.recipe
-            value.items = function(*args).items
-            value.slots = value.items.ravel().tolist()
-
 
 class Deferred(Traced):
+    """Its `recipe` is the function and arguments that give it on a tape. A parent has none."""
+
     component = None
     tracer: NodeTracer
-    slots: list[Expr]  # once replayed: the items, before the function could assign to any
 
     def __init__(
         self,
@@ -57,38 +90,35 @@ class Deferred(Traced):
         shape: Shape,
         terms: tuple[Term, ...],
         offset: Any,
-        noise: Box | None,
-        *recipe: Any,
+        limits: tuple[Any, Any] | None,
+        recipe: tuple[Any, ...],
     ) -> None:
         self.tracer, self.shape, self.recipe = tracer, shape, recipe
-        self.terms, self.offset, self.noise = terms, offset, noise
+        self.terms, self.offset, self.limits = terms, offset, limits
         tracer.noted.append(self)  # type: ignore[union-attr]
-
-    @staticmethod
-    def parent(tracer: NodeTracer, place: int, shape: Shape) -> "Deferred":
-        return Deferred(tracer, shape, ((place, None),), None, None, tracer.variables, shape)
 
     def __getattr__(self, name: str) -> Any:
         if name != "items":
             return super().__getattr__(name)
         self.tracer.replay()
-        return self.__dict__["items"]
+        if "items" not in self.__dict__:
+            raise AttributeError("a traced value cannot be used after its function has returned")
+        return self.items
 
     def __add__(self, other: Any) -> Any:
         tracer, shape, terms = self.tracer, self.shape, self.terms
         if tracer.noted is None:
             pass
         elif type(other) is Box:
-            if self.noise is None and other.shape in ((), shape) and is_plain(other):
-                return Deferred(tracer, shape, terms, self.offset, other, np.add, self, other)
-        elif type(other) is Deferred:
+            if self.limits is None and other.shape in ((), shape) and (limits := other.given_limits()):
+                return Deferred(tracer, shape, terms, self.offset, limits, (np.add, self, other))
+        elif type(other) is Deferred and other.tracer is tracer:
             is_new = not {k for k, _ in terms} & {k for k, _ in other.terms}
-            if is_new and other.shape == shape and other.offset is None and other.noise is None:
-                return Deferred(
-                    tracer, shape, terms + other.terms, self.offset, self.noise, np.add, self, other
-                )
+            if is_new and other.shape == shape and other.offset is None and other.limits is None:
+                terms += other.terms
+                return Deferred(tracer, shape, terms, self.offset, self.limits, (np.add, self, other))
         elif self.offset is None and (plain := _plain(other)) is not None and plain.shape in ((), shape):
-            return Deferred(tracer, shape, terms, plain, self.noise, np.add, self, plain)
+            return Deferred(tracer, shape, terms, plain, self.limits, (np.add, self, plain))
         return super().__array_ufunc__(np.add, "__call__", self, other)
 
     __radd__ = __add__
@@ -97,53 +127,50 @@ class Deferred(Traced):
         return np.subtract(self, other) if (plain := _plain(other)) is None else self + -plain
 
     def __getitem__(self, index: Any) -> Traced:
-        if type(index) not in (int, slice) or not self._is_parent() or len(self.shape) != 1:
+        if type(index) not in (int, slice) or self.recipe or len(self.shape) != 1 or self.shape[0] > 64:
             return super().__getitem__(index)
-        rows = np.arange(self.shape[0])[index]
-        return self._times(1.0 * (rows[..., None] == np.arange(self.shape[0])), operator.getitem, self, index)
+        return self._times(np.eye(self.shape[0])[index], operator.getitem, self, index)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and len(inputs) == 2:
             other = inputs[0] if inputs[1] is self else inputs[1]
             if ufunc is np.add:
                 return self + other
-            if self._is_parent() and len(self.shape) == 1 and (plain := _plain(other)) is not None:
+            if not self.recipe and len(self.shape) < 2 and (plain := _plain(other)) is not None:
                 if (
                     ufunc is np.matmul
                     and inputs[1] is self
-                    and plain.ndim < 3
+                    and 0 < plain.ndim < 3
                     and plain.shape[-1:] == self.shape
                 ):
                     return self._times(plain, np.matmul, plain, self)
-            elif self._is_parent() and not self.shape and (plain := _plain(other)) is not None:
-                if ufunc is np.multiply and not plain.ndim:
+                if ufunc is np.multiply and not plain.ndim and not self.shape:
                     return self._times(plain, np.multiply, plain, self)
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
-    def _is_parent(self) -> bool:
-        is_bare = self.offset is None and self.noise is None and len(self.terms) == 1
-        return is_bare and self.terms[0][1] is None and self.tracer.noted is not None
-
-    def _times(self, matrix: Any, function: Callable[..., Any], *args: Any) -> "Deferred":
-        return Deferred(
-            self.tracer, matrix.shape[:-1], ((self.terms[0][0], matrix),), None, None, function, *args
-        )
+    def _times(self, matrix: Any, function: Callable[..., Traced], *args: Any) -> Traced:
+        if self.tracer.noted is None or not matrix.size:
+            self.tracer.replay()
+            return function(*(Traced(self.tracer, self.items) if arg is self else arg for arg in args))
+        terms = ((self.terms[0][0], matrix),)
+        return Deferred(self.tracer, matrix.shape[:-1], terms, None, None, (function, *args))
 
 
 def _plain(value: Any) -> Any:
     """A copy as doubles, if the value is finite numbers that doubles hold as they are."""
-    if type(value) is np.ndarray:
-        is_plain = value.dtype == np.float64 or (value.dtype.kind == "i" and np.all(np.abs(value) < 2**53))
-    else:
-        is_plain = isinstance(value, float) or (type(value) is int and abs(value) < 2**53)
-    return (
-        copy if is_plain and (copy := np.array(value, dtype=float)).size and np.isfinite(copy).all() else None
-    )
+    if type(value) is not np.ndarray:
+        if not isinstance(value, int | float):
+            return None
+        value = np.array(value)
+    if value.dtype is not _DOUBLE:
+        if value.dtype.kind != "i" or not np.all(np.abs(value) < 2**53):
+            return None
+        value = value.astype(float)
+    return (_shared if value.size <= 1024 else _shared.__wrapped__)(value.tobytes(), value.shape)
 
 
-def is_plain(box: Box) -> bool:
-    """Are its limits doubles as the user gave them, and not computed or of another type?"""
-    lo, hi = box._limits
-    if type(lo) is np.ndarray:
-        return "_ends" not in vars(box) and not box._void and lo.dtype == hi.dtype == np.float64
-    return "_ends" not in vars(box)
+@functools.lru_cache(maxsize=64)
+def _shared(data: bytes, shape: Shape) -> Any:
+    """A chain of nodes uses the same few matrices again and again."""
+    array = np.frombuffer(data).reshape(shape)
+    return array if array.size and np.isfinite(array).all() else None

@@ -68,25 +68,15 @@ def _equal(variable: Expr, value: Expr, is_angle: bool) -> list[Condition]:
 class Shift:
     """Matrices times parents, plus a constant, plus a box. Large linear networks need no tape for this."""
 
-    __slots__ = ("_relation", "noise", "offset", "parents", "shape", "terms")
+    __slots__ = ("_relation", "limits", "offset", "parents", "shape", "terms")
     is_definite, is_convex, angles = True, True, ()
 
     def __init__(
-        self, shape: Shape, parents: Sequence[Shape], terms: Sequence[Term], offset: Any, noise: Box | None
+        self, shape: Shape, parents: tuple[Shape, ...], terms: tuple[Term, ...], offset: Any, limits: Any
     ) -> None:
-        self.shape, self.parents, self.terms, self.offset, self.noise = shape, parents, terms, offset, noise
+        self.shape, self.parents, self.terms = shape, parents, terms
+        self.offset, self.limits = offset, limits
         self._relation: Relation | None = None
-
-    @property
-    def pattern(self) -> tuple[Any, ...]:
-        """Equal for maps whose arrays can be stacked."""
-        terms = [(k, matrix is None, self.parents[k]) for k, matrix in self.terms]
-        return (
-            self.shape,
-            self.offset is None or self.offset.shape,
-            self.noise is None or self.noise.shape,
-            *terms,
-        )
 
     @property
     def region(self) -> Region:
@@ -96,7 +86,7 @@ class Shift:
             value = Traced(tracer, tracer.exprs(np.zeros(self.shape)))
             for k, matrix in self.terms:
                 value = value + (parents[k] if matrix is None else np.dot(matrix, parents[k]))
-            for part in (self.offset, self.noise):
+            for part in (self.offset, self.limits and Box(*self.limits)):
                 value = value if part is None else value + part
             slots = [item.slot for parent in parents for item in parent.items.ravel()]
             self._relation = Relation.of(tracer, value.items.ravel().tolist(), slots, ())

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from uvar.errors import InputError
-from uvar.models.deferred import Deferred, NodeTracer
+from uvar.models.deferred import NodeTracer
 from uvar.models.maps import Map, Shape
 from uvar.models.outcomes import MAX_ROWS, Outcome
 from uvar.solvers.elimination import Factor
@@ -75,14 +75,33 @@ class Builder:
         self, sizes: Mapping[str, Shape | None], function: Callable[..., Any], parents: tuple[str, ...]
     ) -> Node:
         """`sizes` has the node's names, each with its shape if that was given."""
-        names, switches = (*sizes,), tuple([parent for parent in parents if parent in self.states])
-        inputs = tuple([parent for parent in parents if parent not in switches]) if switches else parents
-        if math.prod([len(self.states[switch]) for switch in switches]) > MAX_ROWS:
-            raise InputError(f"its finite parents have over {MAX_ROWS:,} combinations, which is the limit")
-        keys = itertools.product(*[range(len(self.states[switch])) for switch in switches])
-        outcomes = {
-            key: self._outcome(function, parents, dict(zip(switches, key, strict=True))) for key in keys
-        }
+        names = (*sizes,)
+        if self.states and (switches := tuple([parent for parent in parents if parent in self.states])):
+            if math.prod([len(self.states[switch]) for switch in switches]) > MAX_ROWS:
+                raise InputError(
+                    f"its finite parents have over {MAX_ROWS:,} combinations, which is the limit"
+                )
+            keys = itertools.product(*[range(len(self.states[switch])) for switch in switches])
+            outcomes = {
+                key: self._outcome(function, parents, dict(zip(switches, key, strict=True))) for key in keys
+            }
+            return self._general(sizes, parents, switches, outcomes)
+        tracer = NodeTracer((*map(self.shapes.__getitem__, parents),))
+        result = tracer.call(function, *tracer.arguments)
+        # Large linear networks spend their time here.
+        if len(names) == 1 and sizes[names[0]] is None and (shift := tracer.shift(result)):
+            self.shapes[names[0]] = shift.shape
+            return Node(names, parents, names, parents, {(): shift})
+        return self._general(sizes, parents, (), {(): Outcome(tracer, result)})
+
+    def _general(
+        self,
+        sizes: Mapping[str, Shape | None],
+        parents: tuple[str, ...],
+        switches: tuple[str, ...],
+        outcomes: Mapping[Key, Outcome],
+    ) -> Node:
+        names, inputs = (*sizes,), tuple(parent for parent in parents if parent not in switches)
         rows = {}
         for key, outcome in outcomes.items():
             if (states := outcome.states()) is None:
@@ -109,14 +128,10 @@ class Builder:
     def _outcome(
         self, function: Callable[..., Any], parents: Sequence[str], chosen: Mapping[str, int]
     ) -> Outcome:
-        tracer, args, stand_ins = NodeTracer(), [], list[Deferred]()
-        for parent in parents:
-            if parent in chosen:
-                args.append(plain(self.states[parent][chosen[parent]]))
-            else:
-                stand_ins.append(Deferred.parent(tracer, len(stand_ins), self.shapes[parent]))
-                args.append(stand_ins[-1])
-        return Outcome(tracer, stand_ins, tracer.call(function, *args))
+        tracer = NodeTracer(tuple(self.shapes[parent] for parent in parents if parent not in chosen))
+        stand_ins = iter(tracer.arguments)
+        args = [plain(self.states[p][chosen[p]]) if p in chosen else next(stand_ins) for p in parents]
+        return Outcome(tracer, tracer.call(function, *args))
 
     def _finite(
         self,

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from uvar.errors import InputError
-from uvar.models.deferred import Deferred, NodeTracer, is_plain
-from uvar.models.maps import Map, Relation, Shape, Shift
+from uvar.models.deferred import Deferred, NodeTracer
+from uvar.models.maps import Map, Relation, Shape
 from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
@@ -24,10 +24,10 @@ MAX_ROWS = 100_000
 
 
 class Outcome:
-    def __init__(self, tracer: NodeTracer, parents: Sequence[Deferred], result: Any) -> None:
+    def __init__(self, tracer: NodeTracer, result: Any) -> None:
         if result is None:
             raise InputError("the function returns nothing; return a set")
-        self.tracer, self.parents = tracer, parents
+        self.tracer = tracer
         self.result = Finite(sorted(result, key=repr)) if isinstance(result, set | frozenset) else result
 
     def states(self) -> dict[Hashable, Relation | None] | None:
@@ -48,22 +48,14 @@ class Outcome:
 
     def map(self) -> tuple[Shape, Map]:
         result, tracer = self.result, self.tracer
-        if type(result) is Deferred and tracer.noted is not None:
-            shapes = [parent.shape for parent in self.parents]
-            return result.shape, Shift(result.shape, shapes, result.terms, result.offset, result.noise)
+        if shift := tracer.shift(result):
+            return shift.shape, shift
         if isinstance(result, Set) and result.is_empty():
             raise InputError("its set is empty, but every node must have a possible value")
-        if type(result) is Box and is_plain(result):
-            return result.shape, Shift(
-                result.shape, [parent.shape for parent in self.parents], (), None, result
-            )
         values, angles = self._values()
         if tracer.labels & {*tracer.tape.ancestors(value.slot for value in values.ravel())}:
             raise InputError("a label is not a number; it can only be returned, or be picked by np.where")
-        return values.shape, Relation.of(tracer, values.ravel().tolist(), self._parent_slots(), angles)
-
-    def _parent_slots(self) -> list[int]:
-        return [item.slot for parent in self.parents for item in parent.slots]
+        return values.shape, Relation.of(tracer, values.ravel().tolist(), tracer.parents, angles)
 
     def _values(self) -> tuple[Any, list[int]]:
         """The result as formulas, and the places of those that are angles."""
@@ -125,6 +117,6 @@ class Outcome:
 
     def _guard(self, test: int) -> Relation:
         conditions = (*self.tracer.conditions([test]), Within(test, ONE, ONE))
-        region = Region(self.tracer.tape, conditions, (*self._parent_slots(),), self.tracer.exact)
+        region = Region(self.tracer.tape, conditions, (*self.tracer.parents,), self.tracer.exact)
         # Only of all the states together can it be said that one is possible.
         return Relation(simplified(region).onto(Tape()), self.tracer.is_definite([test]))

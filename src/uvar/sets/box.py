@@ -103,6 +103,13 @@ class Box(Set):
             return super().__eq__(other)
         return all(map(np.array_equal, (self.lo, self.hi), (other.lo, other.hi)))
 
+    def given_limits(self) -> tuple[Any, Any] | None:
+        """The limits, if they are doubles as the user gave them, and not computed or of another type."""
+        lo, hi = limits = self._limits
+        if type(lo) is np.ndarray and (self._void or lo.dtype is not _DOUBLE or hi.dtype is not _DOUBLE):
+            return None
+        return None if "_ends" in self.__dict__ else limits
+
     def noise_bounds(self) -> tuple[Any, ...]:
         """The bounds in their own number type, which sets how far the tracer widens them."""
         if self._void:
