@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from uvar.compiled import Floats
-from uvar.solvers.scaling import conic
+from uvar.solvers.scaling import conic, linear
 from uvar.solvers.scaling.costs import Costs
 from uvar.solvers.scaling.descent import Descent
 from uvar.solvers.scaling.gauges import Gauges
@@ -41,7 +41,8 @@ def _solved(gauges: Gauges, costs: Costs, margins: Floats) -> Floats | None:
         return np.zeros(gauges.program.variables)
     owners = gauges.all_owners
     margins = np.where((owners == HARD) | ((owners >= 0) & gauges.within), margins, 0)
-    z = conic.solve(gauges, margins)
+    if (z := linear.solve(gauges, margins)) is None:
+        z = conic.solve(gauges, margins)
     if z is None or (costs.linear and not len(gauges.ball_owners)):
         return z
     # A conic solver finds the cost to many digits, but a point on a curved surface to only half as many.
