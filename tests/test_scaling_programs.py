@@ -2,10 +2,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scaling_cases import program, squares
+from scaling_cases import program, squares, trajectory
 from scipy import sparse
 from scipy.optimize import linprog
 
+from uvar.errors import InputError
+from uvar.solvers.scaling import conic
 from uvar.solvers.scaling.queries import of_program
 
 READINGS = np.array([[0, 0], [0.2, 0.1], [1.7, 1.2]])
@@ -84,6 +86,94 @@ def test_small_programs_match_highs(seed):
     check_random_program(seed, 2 + seed % 7, 1 + 2 * seed, equations=seed % 3)
 
 
-@pytest.mark.parametrize(("seed", "size"), enumerate([3, 20, 150, 300, 600]))
+@pytest.mark.parametrize(("seed", "size"), [*enumerate([3, 20, 150, 300, 600])])
 def test_large_programs_match_highs(seed, size):
     check_random_program(seed, size, 800, equations=0)
+
+
+@pytest.mark.parametrize("within", [False, True])
+def test_a_long_trajectory_needs_no_other_solver(within, monkeypatch):
+    rng, A, C = np.random.default_rng(0), np.eye(4) + 0.1 * np.eye(4, k=2), np.eye(2, 4)
+    w, v, states = np.array([0.01, 0.01, 0.1, 0.1]), np.full(2, 0.5), [np.ones(4)]
+    for _ in range(149):
+        states.append(A @ states[-1] + w * rng.uniform(-1, 1, 4))
+    problem = trajectory(A, C, w, v, states @ C.T + v * rng.uniform(-1, 1, (150, 2)))
+    monkeypatch.delattr(conic, "solve")
+    found = of_program(*problem, within=within)
+    assert found.cost == pytest.approx(by_highs(*problem[:2], 300, within), rel=1e-7)
+    assert not within or holds_exactly(problem[0], found.point)
+
+
+def solved(rows, lo, hi, centres=None, balls=(), **options):
+    """With an owner for each row and each ball."""
+    count, found = len(lo) + len(balls), program(rows, lo, hi, centres, balls)
+    owners = np.arange(count)
+    return of_program(found, owners[: len(lo)], owners[len(lo) :], np.ones(count), **options)
+
+
+def discs(centres, radius):
+    return np.empty((0, 2)), [], [], None, [(np.eye(2) / radius, -centre / radius) for centre in centres]
+
+
+@pytest.mark.parametrize(("size", "offset"), [(1, 0), (1e-9, 0), (1e9, 0), (10, 5400123.41)])
+def test_balls_give_least_squares_and_then_its_nearest_possible_point(size, offset):
+    problem, mean = discs(READINGS * size + offset, 1.2 * size), READINGS.mean(axis=0)
+    assert (solved(*problem, within=False).point - offset) / size == pytest.approx(mean, abs=1e-8)
+    nearest = READINGS[2] + 1.2 * (mean - READINGS[2]) / np.linalg.norm(mean - READINGS[2])
+    capped = (solved(*problem, within=True).point - offset) / size
+    assert capped == pytest.approx(nearest, abs=1e-8) and np.linalg.norm(capped - READINGS[2]) < 1.2
+
+
+def test_flat_and_single_point_sets():
+    nan, inf = np.nan, np.inf
+    segment = solved([[1, 1], [1, 1], [1, 0]], [-inf, 1, 0.25], [1, inf, 0.75], [nan, nan, 0.5], within=True)
+    assert segment.point == pytest.approx([0.5, 0.5], abs=1e-8)
+    decimals = solved([[1, 0], [0, 1], [1, 1]], [0.1, 0.2, 0.3], [0.1, 0.2, 0.3], within=True)
+    assert decimals.point == pytest.approx([0.1, 0.2], abs=1e-12) and decimals.cost == 0
+    for offset in (0, 5400123.41):
+        corner = of_program(*squares(np.array([[0, 0], [0.2, 0.2]]) + offset, 0.1), within=True)
+        assert corner.point - offset == pytest.approx([0.1, 0.1], abs=1e-8)
+    touching = solved(*discs(np.array([[0, 0], [2, 0]]), 1), within=True)
+    assert touching.point == pytest.approx([1, 0], abs=1e-7)
+
+
+def test_empty_sets():
+    assert solved([[1], [1]], [-np.inf, 2.00000001], [2, np.inf], [np.nan] * 2, within=False) is None
+    apart = np.array([[0, 0], [2.000001, 0]])
+    assert of_program(*squares(apart), within=True) is None
+    assert solved(*discs(apart, 1), within=True) is None
+    assert solved(*discs(apart * 1e6, 1), within=False).point == pytest.approx([1000000.5, 0], abs=1e-3)
+
+
+def test_free_variables_and_no_variables():
+    found = solved([[1, 0, 0], [0, 1, 0]], [1, 5], [3, np.inf], [2, np.nan], within=True)
+    assert found.point[0] == pytest.approx(2) and 5 < found.point[1] < 1e3 and abs(found.point[2]) < 1
+    assert solved(np.empty((0, 2)), [], [], within=True).point.tolist() == [0, 0]
+    assert solved(np.empty((1, 0)), [-1], [3], within=True).scales.tolist() == [0.5]
+    assert solved(np.empty((1, 0)), [1], [3], within=True) is None
+
+
+@pytest.mark.parametrize("prior", [1e3, 1e6, 1e9])
+def test_the_edge_of_a_wide_prior_is_found_as_finely_as_the_readings_allow(prior):
+    found = solved([[1], [1]], [0, -1.5], [prior, 0.5], within=True)
+    assert 0 < found.point[0] < 1e-8 + 1e-14 * prior
+
+
+def test_psi():
+    readings = np.array([[0.0], [1.0], [5.0]])
+    squared = of_program(*squares(readings), within=False, psi=np.square)
+    assert squared.point == pytest.approx([2], abs=1e-8) and squared.is_global
+    cubed = of_program(*squares(readings), within=False, psi=lambda h: h**3)
+    assert cubed.point == pytest.approx([40**0.5 - 4], abs=1e-8) and cubed.is_global
+    for psi in (np.log1p, np.sqrt):
+        robust = of_program(*squares(readings), within=False, psi=psi)
+        assert robust.point == pytest.approx([1], abs=1e-8) and not robust.is_global
+    # Each term is clipped at 0, so the first reading costs nothing up to a scale of 1 / 4.
+    clipped = of_program(*squares([[0.0], [1.0]])[:3], np.array([4, 2]), within=True, psi=lambda h: h - 1)
+    assert clipped.point == pytest.approx([0.5], abs=1e-8) and clipped.cost == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("psi", [np.negative, np.cos, np.log, lambda h: 1, lambda h: h - 2, lambda h: [h, h]])
+def test_a_bad_psi_is_refused(psi):
+    with pytest.raises(InputError, match="psi"):
+        of_program(*squares(READINGS), within=True, psi=psi)

@@ -90,6 +90,8 @@ class Evaluator:
             np.add.at(gradients, batch.targets, terms)
             steps.append((batch, local))
 
+        matrix = self._matrix(gradients)
+
         def hessian(weights: Floats) -> Any:
             adjoints = np.bincount(self._roots, weights, len(values))
             left, right, bends = [self._roots[:0]], [self._roots[:0]], [weights[:0]]
@@ -102,9 +104,9 @@ class Evaluator:
                     bends.append(terms[arity:].ravel())
             a, b, bend = np.concatenate(left), np.concatenate(right), np.concatenate(bends)
             a, b, bend = a[bend != 0], b[bend != 0], bend[bend != 0]
-            return (self._matrix(gradients, a).T * bend) @ self._matrix(gradients, b)
+            return matrix[a].T @ (matrix[b] * bend[:, None])
 
-        return self._matrix(gradients, self._roots), hessian
+        return matrix[self._roots], hessian
 
     def _forward(self, inputs: Floats) -> Floats:
         values = np.empty((len(self._numbers), *inputs.shape[1:]))
@@ -122,13 +124,13 @@ class Evaluator:
         which = np.repeat(np.arange(len(nodes)), counts)
         return which, np.arange(len(which)) + (self._starts[nodes + 1] - np.cumsum(counts))[which]
 
-    def _matrix(self, gradients: Floats, nodes: Ints) -> Any:
+    def _matrix(self, gradients: Floats) -> Any:
         if len(self._numbers) * self._size <= _DENSE:
             dense = np.zeros((len(self._numbers), self._size))
             dense[self._rows, self._columns] = gradients
-            return dense[nodes]
+            return dense
         shape = (len(self._numbers), self._size)
-        return sparse.csr_array((gradients, self._columns, self._starts), shape=shape)[nodes]
+        return sparse.csr_array((gradients, self._columns, self._starts), shape=shape)
 
 
 def _derivatives(op: str, curve: Curve | None, args: Floats) -> Floats:

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from uvar.compiled import Floats
-from uvar.solvers.scaling.descent import definite_solver
 from uvar.solvers.scaling.gauges import Gauges
+from uvar.solvers.scaling.matrices import definite_solver, stretched
 from uvar.solvers.scaling.units import EQUATION, HARD
 
 
@@ -15,7 +15,7 @@ def origin(gauges: Gauges) -> Floats:
     if not len(z):
         return z
     weights = np.concatenate([np.where(gauges.owners == HARD, 1e-6, 1.0), np.ones(balls.matrix.shape[0])])
-    matrix = sparse.csr_array(sparse.vstack([gauges.matrix, balls.matrix]) * weights[:, None] * gauges.units)
+    matrix = stretched(sparse.vstack([gauges.matrix, balls.matrix]), weights, gauges.units)
     targets = weights * np.concatenate([gauges.limits, -balls.offset.value])
     normal = matrix.T @ matrix
     if solve := definite_solver(normal, 1e-12 * normal.diagonal() + 1e-30):
@@ -37,7 +37,7 @@ def solve(gauges: Gauges, margins: Floats) -> Floats | None:
     order = np.argsort(~equations, kind="stable")
     ball_rows, ball_limits = _cones(gauges, margins[count:], start)
     stretch = np.concatenate([gauges.units, np.ones(gauges.count)])
-    matrix = sparse.vstack([sparse.csr_array(rows * shrink[:, None])[order], ball_rows]) * stretch
+    matrix = sparse.vstack([stretched(rows, shrink)[order], ball_rows]) * stretch
     cones = [clarabel.ZeroConeT(int(equations.sum())), clarabel.NonnegativeConeT(int((~equations).sum()))]
     cones += [clarabel.SecondOrderConeT(int(k) + 2) for k in np.diff(gauges.program.ball_starts)]
 

@@ -6,21 +6,20 @@ a penalty that grows until the row holds. Any point therefore has a barrier valu
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from uvar.compiled import Flags, Floats, Ints
+from uvar.compiled import Floats, Ints
 from uvar.solvers.scaling.costs import Costs
+from uvar.solvers.scaling.matrices import Matrix, Solver, definite_solver, stretched
 from uvar.solvers.scaling.units import EQUATION, HARD, ROUNDING
 
 _FINEST = 1e-10  # the last barrier weight, which is about the error of the answer
 _DENSE = 120  # unknowns up to which dense algebra is faster
-_STEPS = 60  # for each barrier weight
+_STEPS, _ALL_STEPS = 60, 600  # for each barrier weight, and for all
 _FIRST_PENALTY, _LAST_PENALTY = 10.0, 1e9
-
-Matrix = Any  # dense or sparse
 
 
 class Rows(Protocol):
@@ -43,7 +42,7 @@ class _State(NamedTuple):
 class _Newton(NamedTuple):
     jacobian: Matrix
     weights: Floats
-    solve: Callable[[Floats], Floats]
+    solve: Solver
     step: Floats
 
 
@@ -73,32 +72,37 @@ class Descent:
         self._members = member.toarray() if self._dense else member
         self._duals: Floats | None = None
         self._shift = self._noise = 0.0
+        self._steps, self._gain, self.converged = _ALL_STEPS, np.inf, False
         self._firm = ~self._inequality
         self.mu = mu or 0.03 * max(float(np.mean(self._tops(self._values(start, 0.0)).clip(0))), 0.1)
 
     def path(self, until: float = 0.0) -> Iterator[Floats]:
         """The minimum for each barrier weight in turn. It ends early if the hard rows cannot be met."""
+        before = np.inf
         while True:
             state = self._centre()
-            while (strained := self._strained(state)).any():
-                if self._penalties.max() > _LAST_PENALTY:
-                    yield self.z
-                    return
-                self._penalties[strained] *= 10
-                state = self._centre()
             yield self.z
-            if self.mu <= (last := max(until, _FINEST, self._noise)):
+            extra, size = len(state.values) - len(self._hard), 1 + len(self._owners)
+            failures = np.maximum(state.values[self._hard], state.values[extra:])
+            # A row holds strictly once it bears under half its penalty. In a flat set none does, so try once.
+            close = (state.slacks[self._hard] < 2 * state.slacks[extra:]) & ~self._firm & (self.mu < 1e-4)
+            if not self._steps:
                 return
-            self.mu = max(self.mu / 10, last if last > self._noise else 0)
-
-    def _strained(self, state: _State) -> Flags:
-        """The hard rows whose penalty is too low."""
-        extra = len(state.values) - len(self._hard)
-        failed = np.maximum(state.values[self._hard], state.values[extra:]) > 3 * max(self.mu, self._noise)
-        # A row holds strictly once it bears under half its penalty. In a flat set it never does, so try once.
-        close = (state.slacks[self._hard] < 2 * state.slacks[extra:]) & ~self._firm & (self.mu < 1e-4)
-        self._firm |= close & ~failed
-        return np.asarray(failed | close)
+            if failures.max(initial=0) > 3 * max(min(self.mu, 0.1), self._noise):
+                fine, penalty = float(self._penalties @ failures), self._penalties.min()
+                outweighs = min(fine / (abs(state.merit - fine) + size), penalty / size) > 20
+                if penalty >= _LAST_PENALTY or (outweighs and failures.sum() > 0.9 * before):
+                    return
+                self._penalties *= 10
+                before, self.mu = failures.sum(), max(self.mu, 0.1 * fine / len(self._counts))
+            elif close.any():
+                self._penalties[close] *= 10
+                self._firm |= close
+            elif self.mu > (last := max(until, _FINEST)) and self.mu > self._noise:
+                self.mu = self.mu / 10 if self.mu > 20 * last else last
+            else:
+                self.converged = self._gain < 1e-7 * (1 + abs(state.merit))
+                return
 
     def _values(self, z: Floats, blur: float) -> Floats:
         return np.asarray(self._signs * self._rows.values(z, blur)[self._source] + self._floors)
@@ -145,25 +149,23 @@ class Descent:
         return _State(z, values, tops + room, slacks, float(merit))
 
     def _centre(self) -> _State:
+        """Newton's method, for one barrier weight."""
         state, mu, size = self._state(self.z), self.mu, len(self.z)
-        duals = mu / state.slacks if self._duals is None else self._duals
-        for _ in range(_STEPS if np.isfinite(state.merit) else 0):
-            duals = np.clip(duals, 1e-3 * mu / state.slacks, 1e3 * mu / state.slacks)
+        for _ in range(min(_STEPS, self._steps) if np.isfinite(state.merit) else 0):
+            ideal, prices = mu / state.slacks, self._prices(state.ceilings)[1]
+            duals = ideal if self._duals is None else np.clip(self._duals, ideal / 1e3, ideal * 1e3)
+            duals *= ((prices + self._drag * self._counts) / np.bincount(self._groups, duals))[self._groups]
             jacobian, hessian = self._linearised(state, duals)
             weights, gradient = duals / state.slacks, jacobian.T @ (mu / state.slacks - self._drag)
-            gradient[size:] += self._prices(state.ceilings)[1]
-            if (solve := self._factored(hessian + (jacobian.T * weights) @ jacobian)) is None:
+            gradient[size:] += prices
+            if (solve := self._factored(hessian + jacobian.T @ stretched(jacobian, weights))) is None:
                 break
             step = -solve(gradient)
-            noises = ROUNDING * (
-                abs(jacobian) @ np.abs(np.concatenate([state.z / self._units, 0 * state.ceilings]))
-            )
+            noises = ROUNDING * (abs(jacobian) @ np.concatenate([np.abs(state.z) / self._units, 0 * prices]))
             gain, noise = -float(gradient @ step), ROUNDING * abs(state.merit) + float(duals @ noises)
-            self._noise = float(noises.max())
-            newton = _Newton(jacobian, weights, solve, step)
-            change = mu / state.slacks - duals + weights * (jacobian @ step)
-            self._duals = duals = duals + _room(duals, change) * change
-            if (found := self._searched(state, newton, gain, noise)) is None:
+            self._noise, self._gain, self._steps = float(noises.max()), gain, self._steps - 1
+            self._duals = np.maximum(mu / state.slacks + weights * (jacobian @ step), duals / 10)
+            if (found := self._searched(state, _Newton(jacobian, weights, solve, step), gain, noise)) is None:
                 break
             state = found
             if gain < max(noise, (1e-4 if mu <= _FINEST else 0.1) * mu):
@@ -176,16 +178,19 @@ class Descent:
         slopes, curvature = self._rows.slopes(state.z, self.mu)
         units, bend = self._units, self._prices(state.ceilings)[2]
         bends = curvature(np.bincount(self._source, self._signs * (duals - self._drag)).astype(float))
-        if not self._dense:
-            slopes = sparse.csr_array(slopes)[self._source] * self._signs[:, None] * units
-            blocks = [sparse.csr_array(bends) * units * units[:, None], sparse.diags_array(bend)]
-            return sparse.hstack([slopes.tocsr(), self._members], "csr"), sparse.block_diag(blocks, "csr")
-        slopes, bends = (m.toarray() if sparse.issparse(m) else m for m in (slopes, bends))
-        hessian = np.diag(np.concatenate([0 * units, bend]))
-        hessian[: len(units), : len(units)] = bends * units * units[:, None]
-        return np.hstack([slopes[self._source] * self._signs[:, None] * units, self._members]), hessian
+        slopes, bends = stretched(slopes[self._source], self._signs, units), stretched(bends, units, units)
+        if self._dense:
+            slopes, bends = (m.toarray() if sparse.issparse(m) else m for m in (slopes, bends))
+            hessian = np.diag(np.concatenate([0 * units, bend]))
+            hessian[: len(units), : len(units)] = bends
+            return np.hstack([slopes, self._members]), hessian
+        hessian, size = sparse.csr_array(bends), len(units) + len(bend)
+        hessian.resize(size, size)
+        if bend.any():
+            hessian += sparse.diags_array(np.concatenate([0 * units, bend]))
+        return sparse.hstack([sparse.csr_array(slopes), self._members], "csr"), hessian
 
-    def _factored(self, matrix: Matrix) -> Callable[[Floats], Floats] | None:
+    def _factored(self, matrix: Matrix) -> Solver | None:
         """A solver for the matrix, plus about the least multiple of the identity that makes it definite."""
         least = 1e-15 * np.abs(matrix.diagonal()) + 1e-30
         shift = 0.0
@@ -200,7 +205,7 @@ class Descent:
         """A better point along the step. One that fails is first bent back, to follow curved rows."""
         (jacobian, weights, solve, whole), size = newton, len(state.z)
         step, rise = whole[:size], jacobian @ whole
-        expected, length = rise - self._members @ whole[size:], _room(4 * state.slacks, -rise)
+        expected, length = rise - self._members @ whole[size:], 1 / max(1, np.max(rise / state.slacks) / 8)
         for _ in range(30):
             trial = self._state(state.z + length * step * self._units)
             for _ in range(3):
@@ -208,33 +213,10 @@ class Descent:
                     return trial
                 if not np.isfinite(trial.merit):
                     break
-                back = solve(jacobian.T @ (weights * (trial.values - state.values - length * expected)))[
-                    :size
-                ]
-                bent = self._state(trial.z - back * self._units)
+                back = solve(jacobian.T @ (weights * (trial.values - state.values - length * expected)))
+                bent = self._state(trial.z - back[:size] * self._units)
                 if not bent.merit < trial.merit:
                     break
                 trial = bent
             length *= 0.4
         return None
-
-
-def _room(values: Floats, change: Floats) -> float:
-    """The longest step, up to 1, that keeps some values positive."""
-    return 1 / max(1.0, float(np.max(-change / values)) / 0.995)
-
-
-def definite_solver(matrix: Matrix, diagonal: Floats) -> Callable[[Floats], Floats] | None:
-    """A solver for a symmetric matrix plus a diagonal, or None unless their sum is positive definite."""
-    from scipy.linalg import lapack
-    from scipy.sparse.linalg import splu
-
-    if not sparse.issparse(matrix):
-        factor, failed = lapack.dpotrf(matrix + np.diag(diagonal))
-        return None if failed else lambda right: lapack.dpotrs(factor, right)[0]
-    try:
-        total = sparse.csc_array(matrix + sparse.diags_array(diagonal))
-        lu = splu(total, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    except RuntimeError:  # it is singular
-        return None
-    return lu.solve if (lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all() else None

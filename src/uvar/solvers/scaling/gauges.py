@@ -5,6 +5,7 @@ from scipy import sparse
 
 from uvar.compiled import Floats, Ints
 from uvar.solvers.convex.program import Affine, Program
+from uvar.solvers.scaling.matrices import stretched
 from uvar.solvers.scaling.units import EQUATION, HARD, ROUNDING, measure
 
 _LOOSE = 1e-3  # a row that reaches less than this part of its width would be capped too coarsely
@@ -51,8 +52,7 @@ class Gauges:
         self.owners = np.concatenate([owners, np.full(len(twins), HARD)])
         self._source, scaled = source[order], self.owners >= 0
         self._factors = signs[order] / np.where(scaled, widths[order], reach[self._source])
-        self.matrix = rows.matrix[self._source].astype(float, copy=False)
-        self.matrix.data *= np.repeat(self._factors, np.diff(self.matrix.indptr))
+        self.matrix = stretched(rows.matrix[self._source], self._factors)
         anchors = np.where(scaled, centres[order], limits[order])
         self.limits = (anchors - rows.offset.value[self._source]) * self._factors
         errors = np.concatenate([program.hi.error[upper], program.lo.error[lower]])

@@ -9,7 +9,8 @@ from scipy import sparse
 from uvar.compiled import Flags, Floats, Ints
 from uvar.solvers.scaling.corners import Softened, domain
 from uvar.solvers.scaling.costs import Costs
-from uvar.solvers.scaling.descent import Descent, Matrix
+from uvar.solvers.scaling.descent import Descent
+from uvar.solvers.scaling.matrices import Matrix, stretched
 from uvar.solvers.scaling.sides import Sides
 from uvar.solvers.scaling.units import EQUATION, HARD, ROUNDING, TOLERANCE, measure
 from uvar.tape.points import Evaluator
@@ -24,9 +25,11 @@ class Found(NamedTuple):
     z: Floats
     scales: Floats
     cost: float
+    error: float  # of the cost, from rounding
+    converged: bool
 
     def beats(self, other: "Found | None") -> bool:
-        return other is None or self.cost < other.cost - _GAIN * (1 + other.cost)
+        return other is None or self.cost + self.error < other.cost - _GAIN * (1 + other.cost)
 
 
 class Sizes(NamedTuple):
@@ -59,6 +62,12 @@ class Landscape:
         self.evaluator = Evaluator(tape, roots, sides.variables, [*soft.radii, *soft.biases])
         self._parameters, self._roots = len(soft.radii) + len(soft.biases), len(roots)
 
+        padding = np.zeros(len(roots) - count)
+        self._limits = np.concatenate([[abs(side.limit) for side in sides.all], padding])
+        self._equations = np.concatenate([sides.equations, padding != 0])
+        self._widths = np.concatenate([[side.span for side in sides.all], padding + np.inf])
+        self._widths[count : 2 * count][sides.scaled] = 1
+
     def outputs(self, z: Floats) -> Floats:
         return self._exact(z)[self._outputs]
 
@@ -78,17 +87,20 @@ class Landscape:
         return z
 
     def sizes(self, z: Floats) -> Sizes:
-        sides, jacobian, count = self.sides, self._jacobian(z), len(self.sides.all)
-        widths, limits = np.full(self._roots, np.inf), np.zeros(self._roots)
-        widths[:count], limits[:count] = [s.span for s in sides.all], [abs(s.limit) for s in sides.all]
-        widths[count : 2 * count][sides.scaled] = 1
-        equations = np.concatenate([sides.equations, np.zeros(self._roots - count, dtype=bool)])
-        units, reach = measure(jacobian, widths, equations, np.where(limits > 0, limits, 1))
-        return Sizes(units, reach, 2 * ROUNDING * (abs(jacobian) @ np.abs(z) + limits))
+        """Slopes vanish at an optimum, so they are also read a unit away, until the units agree with them."""
+        slopes = abs(self._jacobian(z))
+        units = self._measure(slopes)[0]
+        direction = 0.5 * np.cos(1 + 2 * np.arange(len(z)))
+        for _ in range(10):
+            probed = self._measure(slopes.maximum(abs(self._jacobian(z + direction * units))))
+            if (np.abs(np.log10(probed[0] / units)) < 1).all():
+                break
+            units = units * np.sqrt(probed[0] / units).clip(1e-3, 1e3)
+        return Sizes(*probed, 2 * ROUNDING * (slopes @ np.abs(z) + self._limits))
 
     def scores(self, z: Floats, sizes: Sizes) -> Floats:
         """The cost of some points, with a penalty for what they fail."""
-        return self.costs.total(self.sides.by_owner(self._penalised(self._exact(z), sizes)))
+        return self.costs.total(self.sides.by_owner(self._penalised(self._exact(z), sizes)).T)
 
     def approach(self, z: Floats) -> Floats:
         """A rough local minimum. Each round may bring more conditions into their domains."""
@@ -97,15 +109,14 @@ class Landscape:
             rows = self._rows(z, None)
             if done == (done := rows.roots.tolist()):
                 break
-            z = rows.descended(z, None, _COARSE)[-1]
+            z = rows.descended(z, None, _COARSE)[0][-1]
         return z
 
     def settle(self, z: Floats) -> Found | None:
         """The local minimum near a rough one. It crosses to another branch or part wherever that pays."""
         best, rows = None, self._rows(z, self._exact(z)[self._gaps] < 0)
         for _ in range(_ROUNDS):
-            path = rows.descended(z, _COARSE, 0.0)
-            found = self._accepted(path)
+            found = self._accepted(*rows.descended(z, _COARSE, 0.0))
             if found is None or not found.beats(best):
                 break
             best, z, done = found, found.z, rows.roots.tolist()
@@ -116,11 +127,11 @@ class Landscape:
                 break
         return best
 
-    def _accepted(self, path: list[Floats]) -> Found | None:
+    def _accepted(self, path: list[Floats], converged: bool) -> Found | None:
         """The last point that is clear of every limit by more than rounding. A flat set has none."""
         sizes, count = self.sizes(path[-1]), len(self.sides.all)
         noise = sizes.noise[:count]
-        loose = TOLERANCE * sizes.reach[:count] + 3 * noise
+        loose = TOLERANCE * sizes.reach[:count] + np.minimum(3 * noise, 0.01 * sizes.reach[:count])
         for allowed in (np.where(self.sides.equations, loose, -noise), 0 * noise, loose):
             for z in path[:-4:-1]:
                 values = self._exact(z)
@@ -128,8 +139,12 @@ class Landscape:
                 scales = self.sides.by_owner(np.where(excess <= allowed, scales, np.inf))
                 if np.isfinite(scales).all() and np.isfinite(values[self._outputs]).all():
                     scales = np.minimum(scales, 1) if self.within else scales
-                    return Found(z, scales, float(self.costs.total(scales)))
+                    error = sizes.noise[count : 2 * count] @ self.sides.scaled
+                    return Found(z, scales, float(self.costs.total(scales)), float(error), converged)
         return None
+
+    def _measure(self, slopes: sparse.csr_array) -> tuple[Floats, Floats]:
+        return measure(slopes, self._widths, self._equations, np.where(self._limits > 0, self._limits, 1))
 
     def _exact(self, z: Floats) -> Floats:
         return self.evaluator.values(np.concatenate([z, np.zeros((self._parameters, *z.shape[1:]))]))
@@ -169,9 +184,7 @@ class Landscape:
             hard.update(self._gaps[held].tolist())
             signs[self._gaps] = np.where(frozen, 1, -1)
             biases[held] = -np.inf * signs[self._gaps][held]
-        owned += [
-            (k, EQUATION if k < count and sides.equations[k] else HARD) for k in sorted(hard) if defined[k]
-        ]
+        owned += [(k, EQUATION if self._equations[k] else HARD) for k in sorted(hard) if defined[k]]
         roots, owners = np.array(owned, dtype=np.int64).reshape(-1, 2).T
         factors = np.where(owners >= 0, 1, (signs / sizes.reach)[roots])
         radii = sizes.reach[self._corners].min(axis=1, initial=np.inf)
@@ -193,14 +206,16 @@ class _Rows(NamedTuple):
     def slopes(self, z: Floats, blur: float) -> tuple[Matrix, Callable[[Floats], Matrix]]:
         jacobian, hessian = self.landscape.evaluator.slopes(self._inputs(z, blur))
         return (
-            jacobian[self.roots] * self.factors[:, None],
+            stretched(jacobian[self.roots], self.factors),
             lambda w: hessian(np.bincount(self.roots, w * self.factors, jacobian.shape[0]).astype(float)),
         )
 
-    def descended(self, z: Floats, mu: float | None, until: float) -> list[Floats]:
+    def descended(self, z: Floats, mu: float | None, until: float) -> tuple[list[Floats], bool]:
+        """The path to a minimum, and whether it got there."""
         if not len(z) or not len(self.roots):
-            return [z]
-        return [*Descent(self, self.owners, self.landscape.costs, z, self.sizes.units, mu).path(until)] or [z]
+            return [z], True
+        descent = Descent(self, self.owners, self.landscape.costs, z, self.sizes.units, mu)
+        return [*descent.path(until)], descent.converged
 
     def _inputs(self, z: Floats, blur: float) -> Floats:
         return np.concatenate([z, min(blur, 0.1) * self.radii, self.biases])

@@ -43,11 +43,13 @@ def _solved(gauges: Gauges, costs: Costs, margins: Floats) -> Floats | None:
     margins = np.where((owners == HARD) | ((owners >= 0) & gauges.within), margins, 0)
     if (z := linear.solve(gauges, margins)) is None:
         z = conic.solve(gauges, margins)
-    if z is None or (costs.linear and not len(gauges.ball_owners)):
+    solved = z is not None
+    if (solved and costs.linear and not len(gauges.ball_owners)) or (not solved and gauges.within):
         return z
-    # A conic solver finds the cost to many digits, but a point on a curved surface to only half as many.
-    rows = _Shifted(gauges, margins, z)
-    *_, step = Descent(rows, rows.owners, costs, 0 * z, gauges.units, 1e-6 if costs.linear else None).path()
+    # A conic solver finds a point on a curved surface to half the digits, and takes vast scales for infinite.
+    z = conic.origin(gauges) if z is None else z
+    rows, mu = _Shifted(gauges, margins, z), 1e-6 if solved and costs.linear else None
+    *_, step = Descent(rows, rows.owners, costs, 0 * z, gauges.units, mu).path()
     allowed = np.maximum(gauges.excess(z), 0) + TOLERANCE * gauges.reach + gauges.noise(z)
     return z + step if (gauges.excess(z + step) <= allowed).all() else z
 

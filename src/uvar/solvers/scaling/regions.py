@@ -1,45 +1,112 @@
-"""The search for a region's best local point estimate."""
+"""The search for a region's best point estimate: where to start, and when to stop."""
 
 import numpy as np
 
 from uvar.compiled import Floats
+from uvar.solvers.paving import queries as paving
+from uvar.solvers.scaling import proof
 from uvar.solvers.scaling.local import Found, Landscape
-from uvar.tape.conditions import Within, flattened
+from uvar.solvers.scaling.sides import Sides
+from uvar.tape.conditions import Region, Within, flattened
+from uvar.tape.graph import Number
+from uvar.tape.structure import winding
 
 _SAMPLES = 512
-_STARTS, _SETTLED = 8, 3
+_FEW, _SOME = 4, 8  # variables up to which a proof is tried, and up to which paving finds members
+_STARTS = 6
+_SETTLED = 3  # rough optima that are made exact, if they are near the best
 
 
-def search(landscape: Landscape, starts: Floats) -> tuple[Found | None, bool]:
+def search(landscape: Landscape, guesses: Floats) -> tuple[Found | None, bool]:
     """The best point found, and whether it is proved the best of all."""
-    convex = landscape.costs.convex and landscape.sides.is_convex()
-    samples = _samples(landscape)
-    best = _best_from(landscape, [landscape.matching(samples[0], start) for start in starts])
-    if best is None:
-        best = _best_from(landscape, samples[:_STARTS])
-    return best, convex
+    sides, size = landscape.sides, len(landscape.sides.variables)
+    if not size:
+        return landscape.settle(np.zeros(0)), True
+    convex = landscape.costs.convex and sides.is_convex()
+
+    def is_best(found: Found | None) -> bool:
+        return found is not None and ((convex and found.converged) or found.cost < proof.GAP)
+
+    turns = _one_turn(sides) if size <= _SOME else []
+    whole = Region(sides.tape, (*sides.region.conditions, *turns), (*sides.variables,))
+    stated = _stated(whole)
+    middle = _samples(stated)[0]
+    best = _best_from(landscape, [landscape.matching(middle, guess) for guess in guesses])
+    if best is None and convex:
+        best = _best_from(landscape, [middle])
+    guided = best is not None and len(guesses) > 0
+    if not guided and not is_best(best):
+        if (hull := paving.bounds(whole)) is None and landscape.within:
+            return None, True
+        samples = _samples(stated if hull is None else hull)
+        if hull is not None and 1 < size <= _SOME:
+            samples = np.concatenate(
+                [samples, paving.members(whole, _SAMPLES // 8, np.random.default_rng(0))]
+            )
+        starts = _varied(landscape, samples, _STARTS if size <= 50 else 2)
+        best, middle = _best_from(landscape, starts, best), starts[0]
+    if is_best(best) or size > _FEW or not sides.all:
+        return best, is_best(best)
+    return proof.prove(
+        landscape,
+        _stated(whole.having(turns)),
+        best,
+        middle,
+        None if guided else lambda z: _best_from(landscape, [z]),
+    )
 
 
-def _best_from(landscape: Landscape, starts: list[Floats]) -> Found | None:
+def _best_from(landscape: Landscape, starts: list[Floats], best: Found | None = None) -> Found | None:
+    """The best optimum that some starts lead to. Of equal ones, the first wins."""
     rough = [landscape.approach(z) for z in starts]
-    best = None
-    for z in sorted(rough, key=lambda z: float(landscape.scores(z, landscape.sizes(z))))[:_SETTLED]:
-        if (found := landscape.settle(z)) and found.beats(best):
-            best = found
+    sizes = [landscape.sizes(z) for z in rough]
+    scores = np.array([landscape.scores(z, own) for z, own in zip(rough, sizes, strict=True)])
+    # Scores this close are equal, as far as a rough optimum tells.
+    blur = 0.01 * (1 + len(landscape.costs.levels))
+    settled: list[Floats] = []
+    for k in np.argsort(np.where(scores <= scores.min(initial=np.inf) + blur, 0, scores), kind="stable"):
+        if best and (len(settled) >= _SETTLED or scores[k] > best.cost + 2 * blur):
+            break
+        if all((np.abs(rough[k] - z) > 0.01 * sizes[k].units).any() for z in settled):
+            settled.append(rough[k])
+            if (found := landscape.settle(rough[k])) and found.beats(best):
+                best = found
     return best
 
 
-def _samples(landscape: Landscape) -> list[Floats]:
-    sides, rng = landscape.sides, np.random.default_rng(0)
-    box = dict.fromkeys(sides.variables, (-np.inf, np.inf))
-    for c in flattened(sides.region.conditions):
+def _one_turn(sides: Sides) -> list[Within]:
+    """Limits for the variables that a whole turn makes no difference to."""
+    roots = [*sides.excesses, *sides.scales]
+    periodic = (v for v in sides.variables if all(winding(sides.tape, root, v) == 0 for root in roots))
+    return [Within(slot, Number.of(-3.1416), Number.of(3.1416)) for slot in periodic]
+
+
+def _stated(region: Region) -> Floats:
+    """The limits that conditions put on the variables themselves, as [variable, lo or hi]."""
+    box = dict.fromkeys(region.outputs, (-np.inf, np.inf))
+    for c in flattened(region.conditions):
         if isinstance(c, Within) and c.slot in box:
             box[c.slot] = c.lo.value, c.hi.value
-    lo, hi = np.array([*box.values()]).reshape(-1, 2).T
-    share = rng.uniform(size=(_SAMPLES, len(lo)))
-    spread = 10 ** rng.uniform(-2, 3, (_SAMPLES, 1))
-    free = np.where(
-        lo > -np.inf, lo + share * spread, np.where(hi < np.inf, hi - share * spread, (share - 0.5) * spread)
-    )
-    points = np.where(np.isfinite(hi - lo), lo + share * (hi - lo), free)
-    return [*points[np.argsort(landscape.scores(points.T, landscape.sizes(points[0])), kind="stable")]]
+    return np.array([*box.values()])
+
+
+def _samples(box: Floats) -> Floats:
+    """Points of a box. The first is near the middle, but not on it, where symmetry could hold it still."""
+    rng, (lo, hi) = np.random.default_rng(0), box.T
+    share = rng.uniform(size=(_SAMPLES, len(box)))
+    spread = 10 ** rng.uniform(-4, 4, share.shape if len(box) <= _SOME else (_SAMPLES, 1))
+    share[0], spread[0] = 0.5 + 0.01 * share[0], 1
+    one_sided = np.where(lo > -np.inf, lo + share * spread, hi - share * spread)
+    unbounded = np.where(np.isfinite(one_sided), one_sided, (share - 0.5) * spread)
+    return np.where(np.isfinite(hi - lo), lo + share * (hi - lo), unbounded)
+
+
+def _varied(landscape: Landscape, samples: Floats, count: int) -> list[Floats]:
+    """The best samples that are not near a better one."""
+    scores = landscape.scores(samples.T, landscape.sizes(samples[0]))
+    left, chosen = samples[np.argsort(scores, kind="stable")], list[Floats]()
+    apart = 0.2 * np.subtract(*np.quantile(samples, [0.75, 0.25], axis=0))
+    while len(left) and len(chosen) < count:
+        chosen.append(left[0])
+        left = left[(np.abs(left - left[0]) > apart).any(axis=1)]
+    return chosen

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uvar.compiled import Floats
-from uvar.tape.conditions import Condition, Region, Within, leaves
+from uvar.tape.conditions import Condition, Region, Within, flattened, leaves
 from uvar.tape.curvature import Curvatures, constants
 from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Tape
@@ -65,7 +65,7 @@ class Sides:
         return [(k, side) for k, c in enumerate(self.region.conditions) for side in sorted({*chosen(c)})]
 
     def is_convex(self) -> bool:
-        if len({side for _, side in self.choice(np.zeros(len(self.all)))}) < len(self.all):
+        if not all(isinstance(c, Within) for c in flattened(self.region.conditions)):
             return False
         shapes = Curvatures(self.tape, [*self.excesses, *self.scales])
         return not any(self.tape.partial[slot] for slot in self.region.outputs) and all(

@@ -4,7 +4,7 @@ A chain then costs its band, and many owners about a few variables cost one long
 Indices are unsigned, which spares compiled code its test for negative ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import uint64
@@ -64,10 +64,10 @@ def arranged(matrix: sparse.csr_array, variables: int) -> tuple[Skyline, Ints] |
     if work > _MAX_WORK * forming:
         return None
     ends = np.cumsum(given - first + 1)
-    starts, columns, first, bases = (
+    starts, moved, tops, bases = (
         a.astype(np.uint64) for a in (matrix.indptr, place[columns], first, ends - 1 - given)
     )
-    return Skyline(starts, columns, matrix.data, first, bases, np.empty(ends[-1])), place
+    return Skyline(starts, moved, matrix.data, tops, bases, np.empty(ends[-1])), place
 
 
 def _banded(matrix: sparse.csr_array) -> Ints:
@@ -143,7 +143,7 @@ def substitute(skyline: Skyline, x: Floats) -> None:
 
 
 @inlined
-def _dot(a: Floats, p: np.uint64, b: Floats, q: np.uint64, start: np.uint64, stop: np.uint64) -> float:
+def _dot(a: Floats, p: Any, b: Floats, q: Any, start: Any, stop: Any) -> float:
     total = 0.0
     for k in range(start, stop):
         total += a[p + k] * b[q + k]

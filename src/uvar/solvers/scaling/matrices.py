@@ -1,0 +1,42 @@
+"""The little linear algebra that Newton's method needs, on matrices that are dense or sparse."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uvar.compiled import Floats
+
+Matrix = Any  # an array, or compressed rows
+Solver = Callable[[Floats], Floats]
+
+
+def stretched(matrix: Matrix, rows: Floats, columns: Floats | None = None) -> Matrix:
+    """The matrix with each row, and perhaps each column, times a factor."""
+    if not sparse.issparse(matrix):
+        return matrix * rows[:, None] * (1 if columns is None else columns)
+    matrix = matrix.tocsr()
+    data = (
+        matrix.data
+        * rows.repeat(np.diff(matrix.indptr))
+        * (1 if columns is None else columns[matrix.indices])
+    )
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def definite_solver(matrix: Matrix, diagonal: Floats) -> Solver | None:
+    """A solver for a symmetric matrix plus a diagonal, or None unless their sum is positive definite."""
+    from scipy.linalg import lapack
+    from scipy.sparse.linalg import splu
+
+    if not sparse.issparse(matrix):
+        factor, failed = lapack.dpotrf(matrix + np.diag(diagonal))
+        return None if failed else lambda right: lapack.dpotrs(factor, right)[0]
+    steps = np.arange(len(diagonal) + 1)
+    total = matrix.tocsc() + sparse.csc_array((diagonal, steps[:-1], steps))
+    try:
+        lu = splu(total, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    except RuntimeError:  # it is singular
+        return None
+    return lu.solve if (lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all() else None
