@@ -14,7 +14,7 @@ from scipy import sparse
 from uvar.compiled import Floats, Ints
 from uvar.solvers.scaling.costs import Costs
 from uvar.solvers.scaling.matrices import Matrix, Solver, definite_solver, stretched
-from uvar.solvers.scaling.units import EQUATION, HARD, ROUNDING
+from uvar.solvers.scaling.units import DOMAIN, EQUATION, ROUNDING
 
 _FINEST = 1e-10  # the last barrier weight, which is about the error of the answer
 _DENSE = 120  # unknowns up to which dense algebra is faster
@@ -64,17 +64,18 @@ class Descent:
             [np.ones(len(owners)), np.zeros(scaled), -1.0 * (owners[hard] == EQUATION)]
         )
         self._floors = np.concatenate([np.zeros(len(owners)), costs.floors[self._owners], 0.0 * hard])
-        self._hard, self._inequality = hard, owners[hard] == HARD
-        self._penalties = np.full(len(hard), _FIRST_PENALTY)
+        self._hard, self._firm, values = hard, owners[hard] == EQUATION, self._values(start, 0.0)
+        is_wall = (owners[hard] == DOMAIN) & (values[hard] < 0)
+        self._penalties = np.where(is_wall, _LAST_PENALTY, _FIRST_PENALTY)
         self._counts = np.bincount(self._groups)
         self._dense = len(start) + len(self._counts) <= _DENSE
         member = sparse.csr_array((-np.ones(len(self._groups)), (np.arange(len(self._groups)), self._groups)))
         self._members = member.toarray() if self._dense else member
         self._duals: Floats | None = None
+        self._damping = 0.0 if mu else np.nan
         self._shift = self._noise = 0.0
         self._steps, self._gain, self.converged = _ALL_STEPS, np.inf, False
-        self._firm = ~self._inequality
-        self.mu = mu or 0.03 * max(float(np.mean(self._tops(self._values(start, 0.0)).clip(0))), 0.1)
+        self.mu = mu or 0.03 * max(float(np.mean(self._tops(values).clip(0))), 0.1)
 
     def path(self, until: float = 0.0) -> Iterator[Floats]:
         """The minimum for each barrier weight in turn. It ends early if the hard rows cannot be met."""
@@ -168,6 +169,7 @@ class Descent:
             if (found := self._searched(state, _Newton(jacobian, weights, solve, step), gain, noise)) is None:
                 break
             state = found
+            self._damping /= 5
             if gain < max(noise, (1e-4 if mu <= _FINEST else 0.1) * mu):
                 break
         self.z = state.z
@@ -193,12 +195,14 @@ class Descent:
     def _factored(self, matrix: Matrix) -> Solver | None:
         """A solver for the matrix, plus about the least multiple of the identity that makes it definite."""
         least = 1e-15 * np.abs(matrix.diagonal()) + 1e-30
-        shift = 0.0
+        if np.isnan(self._damping):  # from a rough start, a full step could leap to another valley
+            self._damping = 0.1 * float(matrix.diagonal()[: len(self.z)].mean())
+        shift = self._damping
         for _ in range(40):
             if solve := definite_solver(matrix, least + shift):
-                self._shift = shift or self._shift
+                self._shift = shift if shift > self._damping else self._shift
                 return solve
-            shift = shift * 6 or self._shift / 8 or 1e-4 * self.mu
+            shift = max(shift * 6, self._shift / 8 or 1e-4 * self.mu)
         return None
 
     def _searched(self, state: _State, newton: _Newton, gain: float, noise: float) -> _State | None:

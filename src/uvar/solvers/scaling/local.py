@@ -12,7 +12,7 @@ from uvar.solvers.scaling.costs import Costs
 from uvar.solvers.scaling.descent import Descent
 from uvar.solvers.scaling.matrices import Matrix, stretched
 from uvar.solvers.scaling.sides import Sides
-from uvar.solvers.scaling.units import EQUATION, HARD, ROUNDING, TOLERANCE, measure
+from uvar.solvers.scaling.units import DOMAIN, EQUATION, HARD, ROUNDING, TOLERANCE, measure
 from uvar.tape.points import Evaluator
 
 _COARSE = 1e-3  # the barrier weight at which starts are compared
@@ -65,6 +65,8 @@ class Landscape:
         padding = np.zeros(len(roots) - count)
         self._limits = np.concatenate([[abs(side.limit) for side in sides.all], padding])
         self._equations = np.concatenate([sides.equations, padding != 0])
+        self._roles = np.where(self._equations, EQUATION, HARD)
+        self._roles[self._outputs.stop : len(slots)] = DOMAIN
         self._widths = np.concatenate([[side.span for side in sides.all], padding + np.inf])
         self._widths[count : 2 * count][sides.scaled] = 1
 
@@ -184,7 +186,7 @@ class Landscape:
             hard.update(self._gaps[held].tolist())
             signs[self._gaps] = np.where(frozen, 1, -1)
             biases[held] = -np.inf * signs[self._gaps][held]
-        owned += [(k, EQUATION if self._equations[k] else HARD) for k in sorted(hard) if defined[k]]
+        owned += [(k, self._roles[k]) for k in sorted(hard) if defined[k]]
         roots, owners = np.array(owned, dtype=np.int64).reshape(-1, 2).T
         factors = np.where(owners >= 0, 1, (signs / sizes.reach)[roots])
         radii = sizes.reach[self._corners].min(axis=1, initial=np.inf)

@@ -7,6 +7,7 @@ from uvar.compiled import Flags, Floats
 
 # A row belongs to an owner, numbered from 0, whose scale it may not exceed. Or else it is at most 0, or is 0.
 HARD, EQUATION = -1, -2
+DOMAIN = -3  # a hard row beyond which others are undefined
 TOLERANCE = 1e-9  # of a row's reach: how far it may fail where a set has no interior
 ROUNDING = float(np.finfo(float).eps)
 _PASSES = 8
