@@ -1,5 +1,7 @@
 """The search for a region's best point estimate: where to start, and when to stop."""
 
+import functools
+
 import numpy as np
 
 from uvar.compiled import Floats
@@ -11,7 +13,7 @@ from uvar.tape.conditions import Region, Within, flattened
 from uvar.tape.graph import Number
 from uvar.tape.structure import winding
 
-_SAMPLES = 512
+_SAMPLES, _MEMBERS = 512, 32
 _FEW, _SOME = 4, 8  # variables up to which a proof is tried, and up to which paving finds members
 _STARTS = 6
 _SETTLED = 3  # rough optima that are made exact, if they are near the best
@@ -29,21 +31,23 @@ def search(landscape: Landscape, guesses: Floats) -> tuple[Found | None, bool]:
 
     turns = _one_turn(sides) if size <= _SOME else []
     whole = Region(sides.tape, (*sides.region.conditions, *turns), (*sides.variables,))
-    stated = _stated(whole)
-    middle = _samples(stated)[0]
-    best = _best_from(landscape, [landscape.matching(middle, guess) for guess in guesses])
+    hull = functools.cache(lambda: paving.bounds(whole))
+
+    def samples() -> Floats:
+        return _samples(_stated(whole) if (box := hull()) is None else box)
+
+    middle, is_whole = _samples(_stated(whole))[0], {*sides.variables} <= {*sides.region.outputs}
+    fills = [middle if is_whole and np.isfinite(guess).all() else samples()[0] for guess in guesses]
+    best = _best_from(landscape, [*map(landscape.matching, fills, guesses)])
     if best is None and convex:
         best = _best_from(landscape, [middle])
     guided = best is not None and len(guesses) > 0
     if not guided and not is_best(best):
-        if (hull := paving.bounds(whole)) is None and landscape.within:
+        if hull() is None and landscape.within:
             return None, True
-        samples = _samples(stated if hull is None else hull)
-        if hull is not None and 1 < size <= _SOME:
-            samples = np.concatenate(
-                [samples, paving.members(whole, _SAMPLES // 8, np.random.default_rng(0))]
-            )
-        starts = _varied(landscape, samples, _STARTS if size <= 50 else 2)
+        count = _MEMBERS * (hull() is not None and size <= _SOME)
+        points = np.concatenate([samples(), paving.members(whole, count, np.random.default_rng(0))])
+        starts = _varied(landscape, points, _STARTS if size <= 50 else 2)
         best, middle = _best_from(landscape, starts, best), starts[0]
     if is_best(best) or size > _FEW or not sides.all:
         return best, is_best(best)
