@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from uvar.files.model_file import load
     from uvar.inference.contradictions import Contradiction
     from uvar.inference.estimates import Estimate
+    from uvar.inference.independence import Verdict, factorises, independent
     from uvar.inference.laws import conditional, information, joint, reverse
     from uvar.inference.posterior import Posterior, infer
     from uvar.models.network import Network
@@ -51,10 +52,13 @@ __all__ = [
     "System",
     "Track",
     "Union",
+    "Verdict",
     "Zonotope",
     "angle",
     "conditional",
     "demo",
+    "factorises",
+    "independent",
     "infer",
     "information",
     "joint",
@@ -87,10 +91,13 @@ _HOMES = {
     "System": "models.system",
     "Track": "tracking.result",
     "Union": "sets.union",
+    "Verdict": "inference.independence",
     "Zonotope": "sets.zonotope",
     "angle": "models.system",
     "conditional": "inference.laws",
     "demo": "api.demo",
+    "factorises": "inference.independence",
+    "independent": "inference.independence",
     "infer": "inference.posterior",
     "information": "inference.laws",
     "joint": "inference.laws",
