@@ -1,24 +1,64 @@
 """The verb `plot`."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from uvar.errors import InputError
 from uvar.files.output import replacing
+from uvar.inference.posterior import Posterior
+from uvar.models.network import Network
+from uvar.sets.base import Set
 from uvar.tracking.result import Track
-from uvar.views import plots
+from uvar.views import plots, subjects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def plot(run: Track, path: str | os.PathLike[str] | None = None) -> "Figure":
-    """Draw a track, and write it to `path` if given. Its sets are boxes unless it was tracked with `keep`."""
-    if not isinstance(run, Track):
-        raise InputError(f"plot draws the result of track, not a {type(run).__name__}")
-    figure = plots.draw(run)
+def plot(
+    subject: Set | Posterior | Network | Track | None = None,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    axes: int | str | Sequence[int] | Sequence[str] | None = None,
+    names: str | Sequence[str] | None = None,
+    point: Any = None,
+    ax: Any = None,
+    label: str | None = None,
+    color: Any = None,
+    run: Track | None = None,
+) -> "Figure":
+    """Draw a set, a posterior, a network's graph or a track. Returns the figure, written to `path` if given.
+
+    A set is drawn on one axis, in a plane, or as a grid of planes: on its `axes`, by default the first six.
+    It is never drawn smaller than it is, and parts that are not proved to be in it are hatched. `names`
+    label its axes and `point` is marked. Each has an item for every axis of the set, or for each chosen one.
+    `ax` is Matplotlib axes to draw into, such as an earlier figure's `axes`, and `label` goes in the legend.
+
+    A posterior is its unread names' set, with the estimate unless `point` is False. Its `axes` may be names.
+    A network's nodes are shaded if they are in `point`, which may be the readings.
+    A track, which may be passed as `run`, has boxes for sets unless it was tracked with `keep`.
+    """
+    if run is not None and subject is not None:
+        raise InputError("plot draws one subject, but got run= as well")
+    subject = subject if run is None else run
+    image_format = None if path is None else plots.image_format(path)
+    options = subjects.Options(axes, names, point, ax, label, color)
+    figure: Figure
+    if isinstance(subject, Set):
+        figure = subjects.of_set(subject, options)
+    elif isinstance(subject, Posterior):
+        figure = subjects.of_posterior(subject, options)
+    elif isinstance(subject, Network):
+        figure = subjects.of_network(subject, options)
+    elif isinstance(subject, Track):
+        options.allow("a track")
+        figure = plots.draw(subject)
+    else:
+        raise InputError(
+            f"plot draws a set, a network, or the result of infer or track, not a {type(subject).__name__}"
+        )
     if path is not None:
-        image_format = plots.image_format(path)
         with replacing(path) as file:
             figure.savefig(file, format=image_format)
     return figure

@@ -30,13 +30,13 @@ def image_format(path: str | os.PathLike[str]) -> str:
 
 
 def draw(run: Track) -> "Figure":
-    from matplotlib.figure import Figure  # slow to import
+    from uvar.views.canvas import Picture  # Matplotlib is slow to import
 
     estimate, lo, hi = (np.clip(values, -_DRAWABLE, _DRAWABLE) for values in (run.estimate, run.lo, run.hi))
     run = dataclasses.replace(run, estimate=estimate, lo=lo, hi=hi)
     count, pair = min(len(run.names), MAX_QUANTITIES), _map_axes(run)
     height = max(6.2 if pair else 3.2, 1.25 * count + 1.1)
-    figure = Figure(figsize=(15 if pair else 10, height), dpi=100)
+    figure = Picture(figsize=(15 if pair else 10, height), dpi=100)
     margins = {"top": 1 - 0.45 / height, "bottom": 0.6 / height}
     rows = slice(None, None, math.ceil(len(run.time) / OVERVIEW_ROWS))
     if pair:

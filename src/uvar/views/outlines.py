@@ -1,0 +1,133 @@
+"""Polygons that hold a convex set or many boxes. A window is [axis, lo or hi], like a box."""
+
+import numpy as np
+
+from uvar.compiled import Flags, Floats, Ints
+from uvar.sets.base import Set
+from uvar.sets.box import Box
+
+FAR = 1000  # an endless set is drawn this many windows out, so that later sets can widen the view
+_CELLS = 1200  # across a window: finer than the pixels
+_TOLERANCE = 5e-4  # of a set's extent
+_MAX_ROUNDS = 24
+
+
+def widened(window: Floats, times: float) -> Floats:
+    return window + times * np.diff(window) * [-1, 1]
+
+
+def corners(boxes: Floats) -> Floats:
+    """[box, corner, axis], anticlockwise."""
+    return np.stack([boxes[:, 0, [0, 1, 1, 0]], boxes[:, 1, [0, 0, 1, 1]]], axis=-1)
+
+
+def ends_of(values: Set) -> Floats:
+    box = values.bounds()
+    return np.column_stack([box.lo.ravel(), box.hi.ravel()])
+
+
+def outline(values: Set, window: Floats) -> Floats:
+    """An outer polygon of a convex set in the plane, anticlockwise. Only an endless set needs the window."""
+    ends, far = ends_of(values), widened(window, FAR)
+    if not (endless := ~np.isfinite(ends)).any():
+        window = ends
+    ends = np.where(endless, far, ends)
+    centre, units = window.mean(axis=1), np.diff(window)[:, 0]
+    if isinstance(values, Box) or not (units > 0).all():
+        return np.asarray(corners(ends[None])[0])
+    if endless.any():
+        values = values & Box(*ends.T)
+    # Each side is a line of support. Where two meet, a third is tried between them, until no corner is loose.
+    angles = np.arange(4) * np.pi / 2
+    heights = ((ends - centre[:, None]) / units[:, None] * [-1, 1])[[0, 1, 0, 1], [1, 1, 0, 0]]
+    polygon = (corners(ends[None])[0] - centre) / units
+    for _ in range(_MAX_ROUNDS):
+        turns = np.diff(angles, append=2 * np.pi)
+        across = (np.roll(heights, -1) - heights * np.cos(turns)) / np.sin(turns)
+        meets = (heights + 1j * across) * np.exp(1j * angles)
+        sides = np.abs(meets - np.roll(meets, 1))
+        slack = np.minimum(sides, np.roll(sides, -1)) * np.sin(turns)
+        nearest = np.minimum(*(_distance(meets, np.roll(meets, k)) for k in (1, -1)))
+        if not (loose := np.flatnonzero(slack > _TOLERANCE * np.maximum(nearest, 1))).size:
+            break
+        new = angles[loose] + turns[loose] / 2
+        normals = np.column_stack([np.cos(new), np.sin(new)])
+        directions = normals * (units.min() / units)
+        found = (values.support(directions) - directions @ centre) / units.min()
+        found = np.minimum(found, (normals @ polygon.T).max(axis=1))
+        if np.isneginf(found).any():
+            return np.zeros((0, 2))
+        for normal, height in zip(normals, found, strict=True):
+            polygon = _cut(polygon, normal, height + _TOLERANCE / 1e3)
+        angles, heights = np.insert(angles, loose + 1, new), np.insert(heights, loose + 1, found)
+    return np.asarray(centre + polygon * units)
+
+
+def _distance(a: Floats, b: Floats) -> Floats:
+    """From zero to each segment, in the complex plane."""
+    share = np.nan_to_num((a / (a - b)).real).clip(0, 1)
+    return np.asarray(np.abs(a + share * (b - a)))
+
+
+def _cut(polygon: Floats, normal: Floats, height: float) -> Floats:
+    over = polygon @ normal - height
+    following, next_over = np.roll(polygon, -1, axis=0), np.roll(over, -1)
+    crossings = polygon + (following - polygon) * (over / (over - next_over))[:, None]
+    kept = np.stack([polygon, crossings], axis=1)[np.column_stack([over <= 0, over * next_over < 0])]
+    return kept if len(kept) else polygon  # a set as thin as its rounding keeps the looser outline
+
+
+class Raster:
+    """Boxes on a fine grid, so that the picture's size does not depend on how many there are.
+
+    `outer` has each cell that any box touches, and `inner` each whose middle is in an inner box.
+    """
+
+    def __init__(self, inner: Floats, boundary: Floats, window: Floats) -> None:
+        beyond = np.geomspace(1 / _CELLS, FAR, 200)
+        steps = np.concatenate([-beyond[::-1], np.linspace(0, 1, _CELLS + 1), 1 + beyond])
+        self.edges = window[:, :1] + np.diff(window) * steps
+        boxes = np.concatenate([inner, boundary])
+        touched, held = [], []
+        for axis, edges in enumerate(self.edges):
+            first = np.searchsorted(edges[1:-1], boxes[:, axis, 0], side="right")
+            touched += [first, np.maximum(np.searchsorted(edges[:-1], boxes[:, axis, 1]), first + 1)]
+            held += [*np.searchsorted(edges[:-1] / 2 + edges[1:] / 2, inner[:, axis].T)]
+        self.outer, self.inner = (_covered(len(steps), *spans) for spans in (touched, held))
+
+    def boxes(self, cells: Flags) -> Floats:
+        """Some cells, as one box for each run of them."""
+        i, start, stop = _runs(cells)
+        return np.stack([self.edges[0][np.c_[i, i + 1]], self.edges[1][np.c_[start, stop]]], axis=1)
+
+    def rim(self) -> Floats:
+        """[segment, end, axis]: the edge of the outer cells."""
+        found = []
+        for axis, cells in enumerate((self.outer, self.outer.T)):
+            i, start, stop = _runs(np.diff(cells, axis=0, prepend=False, append=False))
+            both = self.edges[axis][np.c_[i, i]], self.edges[1 - axis][np.c_[start, stop]]
+            found.append(np.stack(both[::-1] if axis else both, axis=-1))
+        return np.concatenate(found)
+
+    def islands(self) -> Floats:
+        """A box round each group of outer cells."""
+        from scipy import ndimage
+
+        groups = ndimage.find_objects(ndimage.label(self.outer, np.ones((3, 3)))[0])
+        index = np.array([[(span.start, span.stop) for span in group] for group in groups])
+        return np.asarray(self.edges[[[0], [1]], index])
+
+
+def _covered(size: int, left: Ints, right: Ints, bottom: Ints, top: Ints) -> Flags:
+    """The cells in any of some ranges, from running sums of their corners."""
+    starts, stops = (
+        np.bincount(np.concatenate([left * size + a, right * size + b]), minlength=size**2)
+        for a, b in ((bottom, top), (top, bottom))
+    )
+    return np.asarray((starts - stops).reshape(size, size).cumsum(0).cumsum(1)[:-1, :-1] > 0)
+
+
+def _runs(cells: Flags) -> tuple[Ints, Ints, Ints]:
+    """The row, start and stop of each run along a row."""
+    rows, columns = np.nonzero(np.diff(cells, axis=1, prepend=False, append=False))
+    return rows[::2], columns[::2], columns[1::2]
