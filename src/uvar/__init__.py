@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from uvar.api.demo import demo
+    from uvar.api.infer import infer
     from uvar.api.plot import plot
     from uvar.api.track import track
     from uvar.errors import InputError
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from uvar.inference.estimates import Estimate
     from uvar.inference.independence import Verdict, factorises, independent
     from uvar.inference.laws import conditional, information, joint, reverse
-    from uvar.inference.posterior import Posterior, infer
+    from uvar.inference.posterior import Posterior
     from uvar.models.network import Network
     from uvar.models.system import System, angle
     from uvar.sets.algebra import product
@@ -98,7 +99,7 @@ _HOMES = {
     "demo": "api.demo",
     "factorises": "inference.independence",
     "independent": "inference.independence",
-    "infer": "inference.posterior",
+    "infer": "api.infer",
     "information": "inference.laws",
     "joint": "inference.laws",
     "load": "files.model_file",

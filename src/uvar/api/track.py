@@ -54,6 +54,11 @@ def track(
     if not isinstance(system, System | str | os.PathLike):
         raise InputError(f"track needs a System or the path of a model file, not a {type(system).__name__}")
     system, engine = system if isinstance(system, System) else load(system), engine or "sets"
+    for outliers in system.outliers.values():
+        raise InputError(
+            f"{outliers.place}: [outliers] is not supported by track yet, only by infer for a model with no "
+            "motion; without it, a wild reading is a conflict"
+        )
     if keep and overview:
         raise InputError("keep holds a set for every row, so it cannot go with overview")
     if plot and isinstance(output, str | os.PathLike) and os.path.realpath(output) == os.path.realpath(plot):

@@ -15,6 +15,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the model.")
+]
+Picture = Annotated[Path | None, Option(metavar="FILE", help="Write a picture: .png, .svg or .pdf.")]
+
 
 @app.command()
 def demo(
@@ -40,10 +45,8 @@ def track(
     truth: Annotated[
         Path | None, Option(metavar="FILE", help="True values to score the bounds against.")
     ] = None,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Write a picture: .png, .svg or .pdf.")] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the model.")
-    ] = None,
+    plot: Picture = None,
+    settings: Settings = None,
 ) -> None:
     """Bound the state at each time stamp of a log."""
     import sys
@@ -66,4 +69,34 @@ def track(
             progress=progress,
         ),
         [path for path in (output, plot) if path],
+    )
+
+
+@app.command()
+def infer(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file that has no motion.")],
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="A CSV file, or a folder of them.")] = None,
+    given: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="A value or [lo,hi] of a state or output; with no DATA, a column."),
+    ] = None,
+    engine: Annotated[str, Option(metavar="E", help="Only sets, so far.")] = "sets",
+    settings: Settings = None,
+    json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
+    plot: Picture = None,
+) -> None:
+    """Bound the states and outputs of a model that has no motion."""
+    import uvar
+    from uvar.cli.terminal import infer_and_report
+    from uvar.files.model_file import read_given, read_setting
+
+    infer_and_report(
+        lambda: uvar.infer(
+            uvar.load(model, set=dict(map(read_setting, settings or []))),
+            data,
+            engine,
+            given=read_given(given or []),
+        ).report(),
+        json,
+        plot,
     )

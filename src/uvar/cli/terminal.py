@@ -1,42 +1,74 @@
-"""What a verb shows on standard error, and how it exits."""
+"""What a verb shows on the terminal, and how it exits."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
+import uvar
 from uvar.compiled import on_compiling
 from uvar.errors import InputError
-from uvar.tracking.result import Track
-from uvar.views.summary import summary
+
+if TYPE_CHECKING:
+    from uvar.tracking.result import Track
+    from uvar.views.report import Report
 
 BAD_INPUT, CONFLICT = 2, 3
 
 
-def run_and_report(verb: Callable[[Callable[[float], None]], Track], written: Sequence[Path]) -> None:
+def run_and_report(verb: Callable[[Callable[[float], None]], "Track"], written: Sequence[Path]) -> None:
+    with _console() as console:
+        # Rows on the terminal would tear the bar.
+        hidden = not console.is_terminal or (not written and sys.stdout.isatty())
+        bar = Progress(console=console, transient=True, disable=hidden, redirect_stdout=False)
+        task = bar.add_task("Tracking", total=1)
+        try:
+            bar.start()
+            run = verb(lambda share: bar.update(task, completed=share))
+        finally:
+            bar.live.stop()
+    console.print(uvar.summary(run))
+    if written:
+        console.print(f"Wrote {' and '.join(map(str, written))}.")
+    raise typer.Exit(CONFLICT if run.conflicts else 0)
+
+
+def infer_and_report(verb: Callable[[], "Report"], as_json: bool, plot: Path | None) -> None:
+    with _console() as console:
+        if plot:
+            from uvar.views.plots import image_format
+
+            image_format(plot)  # a bad name should not cost a whole run
+        report = verb()
+        typer.echo(report.json() if as_json else report)
+        if as_json:
+            console.print(report.notes())
+        if plot:
+            if not (names := report.states):
+                raise InputError(f"{plot}: every state is given, so there is no set to draw")
+            point = np.array([report.estimate[name] for name in names])
+            uvar.plot(report.posterior.set(*names), plot, names=names, point=point)
+            console.print(f"Wrote {plot}.")
+    raise typer.Exit(CONFLICT if report.conflicts else 0)
+
+
+@contextlib.contextmanager
+def _console() -> Iterator[Console]:
+    """Standard error, which tells of a wait for the compiler, and of bad input in one line."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    # Rows on the terminal would tear the bar.
-    hidden = not console.is_terminal or (not written and sys.stdout.isatty())
-    bar = Progress(console=console, transient=True, disable=hidden, redirect_stdout=False)
-    task = bar.add_task("Tracking", total=1)
     try:
         with on_compiling(
             lambda: console.print("First run: compiling, for about half a minute. Later runs skip this.")
         ):
-            try:
-                bar.start()
-                run = verb(lambda share: bar.update(task, completed=share))
-            finally:
-                bar.live.stop()
+            yield console
     except BrokenPipeError:
         raise  # Typer ends quietly
     except (InputError, OSError) as error:
         console.print(f"uvar: {error}")
         raise typer.Exit(BAD_INPUT) from None
-    console.print(summary(run))
-    if written:
-        console.print(f"Wrote {' and '.join(map(str, written))}.")
-    raise typer.Exit(CONFLICT if run.conflicts else 0)

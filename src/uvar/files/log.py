@@ -18,14 +18,16 @@ from uvar.tracking.timeline import Stream, motion_columns, sensor_columns
 class Log:
     """A log, opened for one model. Every name is checked before any row is read."""
 
-    def __init__(self, system: System, source: LogSource) -> None:
+    def __init__(self, system: System, source: LogSource, static: Sequence[str] | None = None) -> None:
+        """`static` names the sensors to read for a model with no motion, whose files need not line up."""
+        self._is_static = static is not None
         self._system, self.sources, self.notes = system, Sources(system, source), Notes()
         self.keyed: dict[str, KeyedTable] = {}
         self.curves = {
             n.data: self._curve(n.data) for n in system.tape.nodes if isinstance(n.data, NamedCurve)
         }
-        self.inputs = self._input_streams()
-        self.sensors = [self._sensor_stream(name) for name in system.sensors]
+        self.inputs = [] if self._is_static else self._input_streams()
+        self.sensors = [self._sensor_stream(name) for name in (system.sensors if static is None else static)]
 
     def truth(self, source: LogSource, names: Sequence[str]) -> Stream:
         """A table of true values, with a column for at least one of `names`."""
@@ -71,10 +73,14 @@ class Log:
         wanted += [self._resolve(known, part, {name: columns})[1] for known in names[len(wanted) :]]
         tape = self._system.tape
         needs = [[names.index(v.name) for v in tape.variables([s]) if v.kind == "known"] for s in part.slots]
-        return RowReader(columns, self._time(name, columns), wanted, needs, self.notes).stream(name)
+        notes = Notes(self.notes.skipped) if self._is_static else self.notes
+        return RowReader(columns, self._time(name, columns), wanted, needs, notes).stream(name)
 
     def _time(self, name: str, columns: Columns) -> int | None:
         """Rows may go without times where their order is all that matters."""
+        outliers = self._system.outliers.get(name)
+        if self._is_static and not (outliers and outliers.of):
+            return None
         table, header, motion = columns.table, columns.file.time, self._system.motion
         index = columns.find_header(header)
         needed = "dt" in motion.uses or header != "time" or (isinstance(table, CsvTable) and motion.equations)

@@ -4,7 +4,7 @@ import copy
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path as FilePath
 from typing import Any
 
@@ -15,9 +15,10 @@ from uvar.tape.formulas import decimal
 
 MAX_BYTES = 1_000_000
 MAX_KEY_PARTS = 20
-_TABLES = ("state", "noise", "constants", "define", "outputs", "tables", "motion", "sensors", "files")
+_TABLES = "state noise constants define outputs tables motion sensors files outliers".split()
 _KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY}[ \t]*+){{{MAX_KEY_PARTS}}}")
+_NUMBER = re.compile(r"[+-]?(\d+\.\d*|\.?\d+)([eE][+-]?\d+)?")
 _LINE = re.compile(rf"\s*(\[)?\s*({_KEY}(?:\s*\.\s*{_KEY})*)\s*[\]=]")
 
 
@@ -37,10 +38,6 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
         return f"{path}{f', line {line}' if line else ''}, {'.'.join(keys)}"
 
     model = Entry(tables, (), locate)
-    if "outliers" in tables:
-        raise model["outliers"].fail(
-            "[outliers] is not supported yet; without it, a wild reading is a conflict"
-        )
     model.only(*_TABLES)
     motion = {key: item.value for key, item in model["motion"].items()}
     inputs = motion.pop("inputs", [])
@@ -59,6 +56,19 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
         if name not in named and name not in system.vocabulary:
             raise InputError(f"{path}: cannot set {table}.{name}, which nothing uses; {suggest(name, named)}")
     return system
+
+
+def read_given(texts: Iterable[str]) -> dict[str, Any]:
+    """Each NAME=VALUE. A number may be in any usual spelling, such as .5, which TOML refuses."""
+    given: dict[str, Any] = {}
+    for text in texts:
+        if "=" not in text:
+            raise InputError(f"--given {text}: expected NAME=VALUE, as in x=1.5 or x=[1,2]")
+        name, value = read_setting(text)
+        if name in given:
+            raise InputError(f"--given {text}: {name!r} is given twice")
+        given[name] = decimal(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else value
+    return given
 
 
 def read_setting(text: str) -> tuple[str, Any]:

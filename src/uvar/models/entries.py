@@ -87,6 +87,11 @@ class Entry:
             raise self.fail(f"expected zero or more, but got {self._shown()}")
         return None if self.value is None else self.number().value
 
+    def count(self, least: int) -> int:
+        if not isinstance(self.value, int | np.integer) or isinstance(self.value, bool) or self.value < least:
+            raise self.fail(f"expected a whole number, {least} or more, but got {self._shown()}")
+        return int(self.value)
+
     def bounds(self) -> Bounds:
         if self.value is None:
             return UNBOUNDED
@@ -195,6 +200,22 @@ class File:
             {name: bounds.bounds() for name, bounds in entry["unknown"].items()},
             entry.place,
         )
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """`at_most` so many rows are wrong, `of` any so many in succession or else of all."""
+
+    at_most: int
+    of: int | None
+    place: str
+
+    @staticmethod
+    def read(entry: Entry) -> "Outliers":
+        if not isinstance(entry.value, Mapping) or entry.only("at_most", "of")["at_most"].value is None:
+            raise entry.fail("expected a table, as in { at_most = 4 } or { at_most = 4, of = 20 }")
+        at_most, of = entry["at_most"].count(0), entry["of"]
+        return Outliers(at_most, None if of.value is None else of.count(at_most + 1), entry.place)
 
 
 def indexed(name: str, index: tuple[int, ...]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from uvar.errors import suggest
 from uvar.models import declarations, rules
-from uvar.models.entries import Entry, File, Noise, Path
+from uvar.models.entries import Entry, File, Noise, Outliers, Path
 from uvar.models.parts import Equation, Part, read_motion, read_outputs, read_sensor
 from uvar.models.scope import Scope, parameters
 from uvar.sets.box import Box
@@ -20,8 +20,9 @@ def angle(value: Any = None) -> dict[str, Any]:
 
 
 class System:
-    """A model for `track`. Its functions are traced at once, so it holds no closures and can be pickled.
+    """A model for `track`, or for `infer` if it has no motion.
 
+    Its functions are traced at once, so it holds no closures and can be pickled.
     Each argument matches a table of the model file, with `start` for `[state]`. Wherever the file has a
     formula, give its text or a NumPy function; wherever it has `within`, a `Box` will do. If `start` is
     one `Box`, the state is one vector and each function's first argument.
@@ -40,6 +41,7 @@ class System:
         outputs: Mapping[str, Any] | None = None,
         tables: Mapping[str, Any] | None = None,
         files: Mapping[str, Any] | None = None,
+        outliers: Mapping[str, Any] | None = None,
         always: Box | Mapping[str, Box] | None = None,
         angles: Sequence[int | str] = (),
         locate: Callable[[Path], str] = ".".join,
@@ -71,6 +73,7 @@ class System:
         self.sensors = {name: read_sensor(scope, name, item) for name, item in senses.items()}
         self.outputs = read_outputs(scope, results)
         self.files = self._read_files(entry("files", files))
+        self.outliers = self._read_outliers(entry("outliers", outliers))
 
         self.noises = rules.settle_noises(self.tape, noises, self.motion, self.sensors.values())
         self.noises |= {name: Noise(bounds, shared=True) for name, bounds in scope.tracer.noises.items()}
@@ -112,6 +115,12 @@ class System:
                     f"{name!r} is not among the inputs, sensors or tables; {suggest(name, names)}"
                 )
         return {name: File.read(files[name], name in self.inputs) for name in (*names, "truth")}
+
+    def _read_outliers(self, outliers: Entry) -> dict[str, Outliers]:
+        for name, item in outliers.items():
+            if name not in self.sensors:
+                raise item.fail(f"{name!r} is not among the sensors; {suggest(name, self.sensors)}")
+        return {name: Outliers.read(item) for name, item in outliers.items()}
 
 
 def _file_names(entry: Entry) -> list[str]:

@@ -1,0 +1,64 @@
+"""The verb `infer`."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, overload
+
+from uvar.errors import InputError, suggest
+from uvar.inference import posterior
+from uvar.inference.posterior import Posterior
+from uvar.models.network import Network
+
+if TYPE_CHECKING:
+    from uvar.api.static import StaticPosterior
+    from uvar.files.sources import LogSource
+    from uvar.models.system import System
+
+Values = Mapping[str, Any]
+
+
+@overload
+def infer(
+    model: Network,
+    evidence: Values | None = None,
+    engine: str | None = None,
+    *,
+    outliers: int | Mapping[Any, int] = 0,
+) -> Posterior: ...
+
+
+@overload
+def infer(
+    model: "System | str | os.PathLike[str]",
+    evidence: "LogSource | None" = None,
+    engine: str | None = None,
+    *,
+    outliers: int = 0,
+    given: Values | None = None,
+) -> "StaticPosterior": ...
+
+
+def infer(
+    model: Any, evidence: Any = None, engine: str | None = None, *, outliers: Any = 0, given: Any = None
+) -> Posterior:
+    """What the readings leave possible. The work is done when an answer is asked for.
+
+    Args:
+        model: A `Network`; or a `System` that has no motion, or the path of its model file.
+        evidence: For a network, readings by name. For a system, a CSV file, a folder or a dict of arrays.
+        engine: "sets", which is the default.
+        outliers: How many readings or rows may be wrong. A network also takes a dict of such numbers by
+            tuple of names. For a system, it takes the place of the model's own `outliers`.
+        given: For a system, values or [lo, hi] of states and outputs. With no data, of columns too.
+    """
+    if engine == "probable":
+        raise InputError("the probable engine does not exist yet; use sets")
+    if engine not in (None, "sets"):
+        raise InputError(f"unknown engine {engine!r}; {suggest(str(engine), ['sets'])}")
+    if isinstance(model, Network):
+        if given is not None:
+            raise InputError("given is for a System; a network's readings all go in the evidence")
+        return posterior.infer(model, evidence, outliers=outliers)
+    from uvar.api.static import static_posterior  # a network needs no readers of files
+
+    return static_posterior(model, evidence, given, outliers)

@@ -1,0 +1,189 @@
+"""Infer on a system that has no motion."""
+
+import copy
+import functools
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from uvar.errors import InputError
+from uvar.files.given import sorted_out
+from uvar.files.model_file import load
+from uvar.inference.estimates import Estimate
+from uvar.inference.posterior import Posterior
+from uvar.inference.problem import Problem
+from uvar.models.entries import UNBOUNDED, Bounds
+from uvar.models.static import Static
+from uvar.models.system import System
+from uvar.sets.lazy import Implicit
+from uvar.tape.evaluation import at_points
+from uvar.tape.expr import PI, Expr
+from uvar.tape.graph import NamedCurve, Tape, Variable
+from uvar.views.report import Report
+
+if TYPE_CHECKING:
+    from uvar.files.log import Log
+    from uvar.files.sources import LogSource
+
+MAX_CONFLICTS = 5  # a report drops so many groups of readings, and then all that are left
+
+
+def static_posterior(
+    model: Any, data: "LogSource | None", given: Mapping[str, Any] | None, outliers: Any
+) -> "StaticPosterior":
+    if not isinstance(model, System | str | os.PathLike):
+        raise InputError(
+            f"infer needs a Network, a System or the path of a model file, not a {type(model).__name__}"
+        )
+    system = model if isinstance(model, System) else load(model)
+    if system.motion.equations or system.inputs:
+        place = next((equation.place for equation in system.motion.equations.values()), system.path)
+        raise InputError(f"{place or 'motion'}: infer is for a model with no motion; use track for this one")
+    if data is not None and not system.sensors:
+        raise InputError(f"{system.path or 'sensors'}: the model has no sensors, so it cannot read data")
+    if not isinstance(outliers, int | np.integer):
+        raise InputError(f"outliers: expected how many rows may be wrong, but got {outliers!r}")
+    readings, tables = sorted_out(system, given, data is not None)
+    sensors = [*(tables if data is None else system.sensors)]
+    unused = [f"the sensor {name} has no data" for name in system.sensors if name not in sensors]
+    if sensors or any(isinstance(node.data, NamedCurve) for node in system.tape.nodes):
+        from uvar.files.log import Log  # Arrow is slow to import
+
+        log = Log(system, tables if data is None else data, static=sensors)
+        static = Static(system, log.curves, readings)
+        _add_rows(static, log)
+        unused += log.notes.skipped.messages()
+    else:
+        static = Static(system, {}, readings)
+    if outliers:
+        static.budgets.clear()
+        static.allow(static.rows, int(outliers))
+    return StaticPosterior(Problem(static.network, static.evidence, static.budgets), static, unused)
+
+
+def _add_rows(static: Static, log: "Log") -> None:
+    """A row is named after its file and line, and its sensor too if several read that file."""
+    labels = Counter(stream.label for stream in log.sensors)
+    for sensor, label, _, chunks in log.sensors:
+        suffix = f" ({sensor})" * (labels[label] > 1)
+        if parts := [*chunks]:
+            names = [f"{label} {line}{suffix}" for part in parts for line in part.lines.tolist()]
+            static.add_rows(sensor, names, np.concatenate([part.values for part in parts]))
+
+
+class StaticPosterior(Posterior):
+    """The posterior of a system's states and outputs. `unused` says which of the data had no say."""
+
+    def __init__(self, problem: Problem, static: Static, unused: list[str]) -> None:
+        super().__init__(problem)
+        self._static, self.unused = static, unused
+
+    def wrong(self) -> list[str]:
+        return [*self._wrong]
+
+    def point_estimate(
+        self,
+        within: bool = True,
+        start: Mapping[str, Any] | None = None,
+        psi: Callable[[Any], Any] | None = None,
+    ) -> Estimate:
+        """Outputs that are not given follow from the states. In the search they would only be in the way."""
+        problem, tape = self._problem, self._static.tape
+        outputs = self._static.system.outputs.equations
+        outputs = {name: equation for name, equation in outputs.items() if name not in problem.readings}
+        core = copy.copy(self)
+        core._problem = copy.copy(problem)
+        core._problem.network = copy.copy(problem.network)
+        core._problem.network.nodes = {n: v for n, v in problem.network.nodes.items() if n not in outputs}
+        if isinstance(start, Mapping):
+            start = {name: guess for name, guess in start.items() if name not in outputs}
+        found = Posterior.point_estimate(core, within, start, psi)
+        states = {Variable("state", name): value for name, value in (problem.points | found).items()}
+        values = at_points(tape, [equation.slot for equation in outputs.values()], states)
+        found.update(zip(outputs, map(float, values), strict=True))
+        return found
+
+    def report(self) -> Report:
+        """Bounds and an estimate for each state and output.
+
+        Readings that are proved unable to hold together are dropped, and the report names them.
+        """
+        conflicts, rest = [], self
+        while (conflict := rest.conflict()) is not None:
+            if not conflict.readings:
+                raise InputError(f"{self._static.system.path or 'state'}: {conflict}")
+            conflicts.append(conflict)
+            rest = rest._without(conflict if len(conflicts) <= MAX_CONFLICTS else rest._problem.readings)
+        bounds, wrong = rest._bounds(), rest.wrong()
+        estimate, optimum = rest._estimate(bounds)
+        system = self._static.system
+        for name in (name for name, is_angle in zip(system.names, system.angles, strict=True) if is_angle):
+            lo, hi = bounds[name] = rest._arc(name, bounds[name])
+            if math.isfinite(turns := (_middle(lo, hi) - estimate[name]) / math.tau):
+                estimate[name] += math.tau * round(turns)
+        return Report(
+            bounds=bounds,
+            estimate={name: float(np.clip(estimate[name], *bounds[name])) for name in bounds},
+            optimum=optimum,
+            rows=len({*self._static.rows} & {*rest._problem.readings}),
+            wrong=wrong,
+            conflicts=conflicts,
+            gave_up=len(conflicts) > MAX_CONFLICTS,
+            unused=self.unused,
+            states=[name for name in rest.names if name in system.states],
+            posterior=rest,
+        )
+
+    @functools.cached_property
+    def _wrong(self) -> list[str]:
+        return super().wrong()
+
+    def _without(self, readings: Collection[str]) -> "StaticPosterior":
+        problem = self._problem
+        return StaticPosterior(problem.keeping({*problem.readings} - {*readings}), self._static, self.unused)
+
+    def _bounds(self) -> dict[str, Bounds]:
+        """One joint query, but for outputs that would spoil it: by a hole in their domain, or by a curve."""
+        system, nodes = self._static.system, self._problem.network.nodes
+
+        def is_convex(name: str) -> bool:
+            return all(case is None or case.is_convex for case in nodes[name].cases.values())
+
+        is_linear = all(map(is_convex, self._problem.readings))
+        groups: dict[str | bool, list[str]] = {False: [*system.states]}
+        for name, equation in system.outputs.equations.items():
+            is_partial = self._static.tape.partial[equation.slot]
+            groups.setdefault(name if is_partial else is_linear and not is_convex(name), []).append(name)
+        found: dict[str, Bounds] = {}
+        for names in groups.values():
+            box = self.set(*names).bounds()
+            ends = zip(box.lo.ravel().tolist(), box.hi.ravel().tolist(), strict=True)
+            found.update(dict.fromkeys(names, UNBOUNDED) if box.is_empty() else zip(names, ends, strict=True))
+        return {name: found[name] for name in system.names}
+
+    def _arc(self, name: str, bounds: Bounds) -> Bounds:
+        """An angle's bounds again, with the circle cut at 0 if that is narrower than at pi."""
+        if bounds[1] - bounds[0] <= math.pi:
+            return bounds
+        region = self.set(name).region().onto(Tape())
+        turned = (Expr(region.tape, region.outputs[0]) - PI).apply("wrap") + PI
+        box = Implicit(region.having(region.conditions, [turned.slot]), ()).bounds()
+        lo, hi = float(box.lo), float(box.hi)
+        return (lo, hi) if 0 <= hi - lo < 0.99 * (bounds[1] - bounds[0]) else bounds
+
+    def _estimate(self, bounds: Mapping[str, Bounds]) -> tuple[dict[str, float], str | None]:
+        """The search starts in the middle of the bounds, which has to do if it finds no possible point."""
+        middle = {name: _middle(*ends) for name, ends in bounds.items()}
+        try:
+            found = self.point_estimate(start=middle)
+        except InputError:
+            return middle, None
+        return {name: float((self._problem.points | found)[name]) for name in bounds}, found.optimum
+
+
+def _middle(lo: float, hi: float) -> float:
+    return lo / 2 + hi / 2 if math.isfinite(lo) and math.isfinite(hi) else min(max(0.0, lo), hi)

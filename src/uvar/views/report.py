@@ -1,0 +1,110 @@
+"""What `infer` found about a static model, as a table or as JSON."""
+
+import dataclasses
+import decimal
+import json
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+
+from uvar.inference.contradictions import Contradiction
+from uvar.inference.posterior import Posterior
+
+MAX_LISTED = 20
+_WIDTH_DIGITS, _MOST_DIGITS = 5, 15
+_OPTIMA = {
+    "global": "The estimate is a global optimum.",
+    "local": "The estimate is a local optimum; a better one may exist.",
+    None: "No possible point was found, so the estimate is only the middle of the bounds.",
+}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Report:
+    """Outer bounds and an estimate for each state and output, without the readings in any `conflicts`."""
+
+    bounds: dict[str, tuple[float, float]]
+    estimate: dict[str, float]
+    optimum: str | None  # "global" or "local", or None if the estimate is the middle of the bounds
+    rows: int  # how many were used
+    wrong: list[str]
+    conflicts: list[Contradiction]
+    gave_up: bool  # there were too many conflicts, so every reading was dropped
+    unused: list[str]
+    states: list[str]  # those that were not given a value
+    posterior: Posterior
+
+    def __repr__(self) -> str:
+        return f"{self.table()}\n{self.notes()}"
+
+    def table(self) -> str:
+        rows = [["", "estimate", "lower", "upper"]]
+        rows += [[name, *_rounded(self.estimate[name], *ends)] for name, ends in self.bounds.items()]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return "\n".join(
+            "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+        )
+
+    def notes(self) -> str:
+        source = f"{self.rows:,} row{'s' * (self.rows != 1)}" if self.rows else "no rows"
+        unless = (
+            "no other reading is wrong" if self.conflicts and not self.gave_up else "the model's bounds do"
+        )
+        lines = [f"Outer bounds, from {source}: they hold if {unless}.", _OPTIMA[self.optimum]]
+        lines += [f"Not used: {message}." for message in self.unused]
+        if self.wrong:
+            lines += ["Proved wrong:", *_listed(self.wrong)]
+        for conflict in self.conflicts:
+            rest = ", though they can without any one" * conflict.minimal
+            many = f"These cannot all fit the model{rest}. They were dropped:"
+            lines.append(
+                f"Conflict. {many if conflict[1:] else 'This cannot fit the model, and was dropped:'}"
+            )
+            lines += _listed([f"the given {name}" if name in self.bounds else name for name in conflict])
+        if self.gave_up:
+            lines.append("With so many conflicts, all the other readings were dropped too.")
+        if self.conflicts:
+            lines.append("Widen the model's bounds, or allow for wrong rows in [outliers].")
+        return "\n".join(lines)
+
+    def json(self) -> str:
+        """Strict JSON, so an infinite bound or an undefined estimate is null."""
+        document = {
+            "kind": "outer",
+            "bounds": {name: [*map(_finite, ends)] for name, ends in self.bounds.items()},
+            "estimate": {name: _finite(value) for name, value in self.estimate.items()},
+            "status": "conflict" if self.conflicts else "guaranteed",
+            "optimum": self.optimum,
+            "rows": self.rows,
+            "wrong": self.wrong,
+            "conflicts": [{"readings": [*group], "minimal": group.minimal} for group in self.conflicts],
+            "unused": self.unused,
+        }
+        return json.dumps(document, allow_nan=False)
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    more = len(names) - MAX_LISTED
+    return [f"  {name}" for name in names[:MAX_LISTED]] + [f"  and {more:,} more"] * (more > 0)
+
+
+def _rounded(estimate: float, lo: float, hi: float) -> list[str]:
+    """Enough digits to show the width, however far from zero it is. The bounds are rounded outward."""
+    size = max([abs(value) for value in (estimate, lo, hi) if math.isfinite(value)], default=0)
+    width = hi - lo if 0 < hi - lo < math.inf else size / 1e5
+    last = max(Decimal(width).adjusted() - _WIDTH_DIGITS, Decimal(size).adjusted() - _MOST_DIGITS) + 1
+    ways = decimal.ROUND_HALF_EVEN, decimal.ROUND_FLOOR, decimal.ROUND_CEILING
+    return [_text(value, last, way) for value, way in zip((estimate, lo, hi), ways, strict=True)]
+
+
+def _text(value: float, last: int, rounding: str) -> str:
+    """A number whose last digit is worth 10 ** `last`."""
+    if not math.isfinite(value):
+        return "undefined" if math.isnan(value) else str(value)
+    context = decimal.Context(prec=2 * _MOST_DIGITS, rounding=rounding)
+    number = context.quantize(Decimal(value), Decimal((0, (1,), last))).normalize(context)
+    return format(number, "f" if -6 < number.adjusted() < _MOST_DIGITS else "e") if number else "0"
