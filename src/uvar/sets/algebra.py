@@ -67,6 +67,8 @@ def operate(name: str, a: Any, b: Any = None) -> Set:
 def _alike(a: Set, b: Set, symbol: str) -> tuple[Set, Set]:
     if a.shape == b.shape:
         return a, b
+    if any(isinstance(x, Finite) and not x.shape and not x for x in (a, b)):  # Finite([]) has any shape
+        return (a if a.shape else Finite.empty(b.shape)), (b if b.shape else Finite.empty(a.shape))
     if not a.dimension == b.dimension == 1:
         raise InputError(f"{symbol} needs sets of one shape, but got {a.shape} and {b.shape}")
     return a._projected([0], a.shape or b.shape), b._projected([0], a.shape or b.shape)
@@ -146,8 +148,9 @@ def _halves(parts: list[Set]) -> tuple[list[Set], list[Set]]:
 
 def image(values: Set, matrix: Near, offset: Near | None, shape: Shape) -> Set:
     region = values.region()
-    # Conditions on the outputs themselves let a paving prove boxes inside.
-    if regions.is_direct(region) and (inverse := matrix.inverse()) is not None:
+    # Conditions on the outputs suit a paving, but a blurred inverse would tilt a convex set's rays.
+    inverse = matrix.inverse() if regions.is_direct(region) else None
+    if inverse is not None and (not inverse.error.any() or values.programs() is None):
         return _lazy(regions.preimage(region, inverse, offset), shape)
     return _lazy(regions.image(region, matrix, offset), shape)
 
@@ -158,7 +161,10 @@ def projection(values: Set, axes: list[int], shape: Shape) -> Set:
 
 
 def section(values: Set, axes: list[int], numbers: Near, rest: list[int]) -> Set:
-    return _lazy(regions.section(values.region(), axes, numbers, rest), (len(rest),))
+    found = _lazy(regions.section(values.region(), axes, numbers, rest, True), (len(rest),))
+    if isinstance(found, Implicit) and values.programs() is not None:
+        return _lazy(regions.section(values.region(), axes, numbers, rest, False), found.shape)
+    return found
 
 
 def _lazy(region: Region, shape: Shape) -> Set:

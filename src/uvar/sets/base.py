@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
+from uvar.sets.verdicts import Verdict, verdict
 from uvar.tape.tracing import Traced, Tracer
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ else:
     from uvar.sets.deferred import algebra, near, queries
 
 Shape = tuple[int, ...]
-Verdict = bool | None
 
 
 class Set(np.lib.mixins.NDArrayOperatorsMixin):
@@ -55,15 +55,19 @@ class Set(np.lib.mixins.NDArrayOperatorsMixin):
     def _pieces(self) -> list[Program] | None:
         return queries.pieces(self.region())
 
+    @functools.cached_property
+    def _fenced(self) -> Region:
+        return queries.fenced(self)
+
     def noise_bounds(self) -> tuple[Any, ...]:
         raise InputError(f"a System's noise must be a Box, but got {self}; its bounds() is one")
 
     def membership(self, point: Any) -> Verdict:
         """True or False where that is proved, and otherwise None."""
-        x = near.Near.read(np.nan_to_num(point, nan=np.inf, posinf=np.inf, neginf=np.inf), "a point", True)
+        x = near.Near.read(point, "a point", infinite=True, missing=True)
         if x.value.size != self.dimension:
             raise InputError(f"the set has points of shape {self.shape}, but got one of shape {x.shape}")
-        return self._holds(x.reshape(-1)) if np.isfinite(x.value).all() else False
+        return verdict(self._holds(x.reshape(1, -1))[0]) if np.isfinite(x.value).all() else False
 
     def contains(self, point: Any) -> bool:
         """False only if the point is proved to be outside."""
@@ -204,8 +208,9 @@ class Set(np.lib.mixins.NDArrayOperatorsMixin):
 
     # The rest is for subclasses. Points are flat, and `algebra` has checked the arguments.
 
-    def _holds(self, point: Near) -> Verdict:
-        return queries.holds(self, point)
+    def _holds(self, points: Near) -> Ints:
+        """A vote for each row."""
+        return queries.holds(self, points)
 
     def _support(self, directions: Near) -> Floats:
         return queries.support(self, directions)
@@ -260,20 +265,6 @@ def is_traced(*values: Any) -> bool:
         if isinstance(value, Traced) or (nested and is_traced(*getattr(value, "flat", value))):
             return True
     return False
-
-
-def any_true(verdicts: Any) -> Verdict:
-    """Three-valued "or". It stops at the first True."""
-    result: Verdict = False
-    for verdict in verdicts:
-        if verdict:
-            return True
-        result = None if verdict is None else result
-    return result
-
-
-def opposite(verdict: Verdict) -> Verdict:
-    return None if verdict is None else not verdict
 
 
 def brief(array: Floats) -> str:

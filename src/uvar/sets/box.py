@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from uvar.compiled import Flags, Floats
+from uvar.compiled import Flags, Floats, Ints
 from uvar.errors import InputError
-from uvar.sets.base import Set, Shape, Verdict, brief, is_traced
+from uvar.sets.base import Set, Shape, brief, is_traced
+from uvar.sets.verdicts import IN, OUT, Verdict, voted
 from uvar.tape.conditions import HIGHEST, LOWEST, Region, Within, any_of, fresh
 from uvar.tape.graph import Number, Tape
 from uvar.tape.tracing import Traced, Tracer
@@ -164,13 +165,10 @@ class Box(Set):
         sides = (sorted({a, b}) for a, b in zip(lo.tolist(), hi.tolist(), strict=True))
         return np.array([*itertools.product(*sides)]), np.zeros((0, self.dimension))
 
-    def _holds(self, point: Near) -> Verdict:
+    def _holds(self, points: Near) -> Ints:
         lo, hi = self._ends
-        if ((point.most < lo.least) | (point.least > hi.most)).any():
-            return False
-        return (
-            self.kind == "exact" and bool(((lo.most <= point.least) & (point.most <= hi.least)).all())
-        ) or None
+        inside = ((lo.most <= points.least) & (points.most <= hi.least)).all(axis=1) & (self.kind == "exact")
+        return voted(inside, ((points.most < lo.least) | (points.least > hi.most)).any(axis=1))
 
     def _support(self, directions: Near) -> Floats:
         if self._void:
@@ -180,7 +178,7 @@ class Box(Set):
 
     @np.errstate(all="ignore")
     def _members(self, n: int, rng: np.random.Generator) -> Any:
-        if self.emptiness() is not False:
+        if self.emptiness() is not False or not np.isfinite([end.error for end in self._ends]).all():
             return []
         lo, hi = self._ends[0].most, self._ends[1].least
         lo, hi = (np.where(lo <= hi, end, self._ends[0].value) for end in (lo, hi))
@@ -221,11 +219,9 @@ class Box(Set):
     def _mapped(self, matrix: Near, shape: Shape) -> Set:
         if self._void:
             return Box.empty(shape)
-        return (
-            algebra.zonotope(self)._mapped(matrix, shape)
-            if self._is_zonotope
-            else super()._mapped(matrix, shape)
-        )
+        if self._is_zonotope:
+            return algebra.zonotope(self)._mapped(matrix, shape)
+        return super()._mapped(matrix, shape)
 
     @property
     def _is_zonotope(self) -> bool:
@@ -245,9 +241,9 @@ class Box(Set):
         return Box.empty(shape) if self._void else Box._between(lo, hi, shape, self.kind == "exact")
 
     def _sliced(self, axes: list[int], values: Near, rest: list[int]) -> Set:
-        if (held := self._projected(axes, values.shape)._holds(values)) is False:
+        if (held := self._projected(axes, values.shape)._holds(values[None])[0]) == OUT:
             return Box.empty(len(rest))
-        return Box._between(self._ends[0][rest], self._ends[1][rest], (len(rest),), held is True)
+        return Box._between(self._ends[0][rest], self._ends[1][rest], (len(rest),), held == IN)
 
 
 def _checked(lo: Any, hi: Any) -> tuple[Any, Any]:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import parameters, regions
-from uvar.sets.base import Set, Shape, Verdict, brief, is_traced
+from uvar.sets.base import Set, Shape, brief, is_traced
 from uvar.sets.factoring import Factors, factors, semidefinite
 from uvar.sets.near import Near, quiet
+from uvar.sets.verdicts import Verdict, voted
 from uvar.tape.conditions import LOWEST, ZERO, Region, Within
 from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Number
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 else:
     from uvar.sets.deferred import queries
 
-_SHARP = 1e-9  # an image whose factors are more blurred than this is kept lazy
+_SHARP = 1e-11  # an image whose factors are more blurred than this is kept lazy
 
 
 class Ellipsoid(Set):
@@ -109,16 +110,13 @@ class Ellipsoid(Set):
             [*sizes.lo, *(0 * form.thickness)], [*sizes.hi, *(2 * self._thickness)]
         )
 
-    def _holds(self, point: Near) -> Verdict:
-        moving = ~(self._matrix.diagonal().zero | self._level.zero)
-        return parameters.holds_with_fixed_axes(self, point, self._centre, moving, self._holds_moving)
-
-    def _holds_moving(self, point: Near) -> Verdict:
-        offset = point - self._centre
-        height, ties = self._heights(offset[None])[0], abs(Near.exact(self._factors.ties) @ offset)
-        if height.lo > self._level.hi or (ties.lo > self._thickness).any():
-            return False
-        return bool(height.hi <= self._level.lo and ties.zero.all() and not self._thickness.any()) or None
+    def _holds(self, points: Near) -> Ints:
+        if not (moving := ~(self._matrix.diagonal().zero | self._level.zero)).all():
+            return parameters.holds_with_fixed_axes(self, points, self._centre, moving)
+        offsets, thickness = points - self._centre, self._thickness
+        heights, ties = self._heights(offsets), abs(offsets @ Near.exact(self._factors.ties.T))
+        inside = (heights.hi <= self._level.lo) & (ties.zero & (thickness == 0)).all(axis=1)
+        return voted(inside, (heights.lo > self._level.hi) | (ties.lo > thickness).any(axis=1))
 
     def _heights(self, offsets: Near) -> Near:
         white = offsets @ Near.exact(self._factors.whitening.T)
@@ -145,7 +143,9 @@ class Ellipsoid(Set):
         Q = matrix @ self._matrix @ matrix.T
         Q = Q.where(np.tri(Q.shape[0], dtype=bool), Q.T)
         image = Ellipsoid._made(matrix @ self._centre, Q, self._level, shape)
-        sharp = not image._factors.thickness.any() and (image._factors.weights.error < _SHARP).all()
+        form = image._factors
+        thin = form.thickness <= _SHARP * (np.abs(form.ties) @ np.sqrt(np.abs(np.diag(Q.value))))
+        sharp = thin.all() and (form.weights.error < _SHARP).all()
         return image if sharp else super()._mapped(matrix, shape)
 
     def _scaled(self, factors: Near) -> Set:

@@ -2,18 +2,20 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import boxes, parameters, regions
-from uvar.sets.base import Set, Shape, Verdict
+from uvar.sets.base import Set, Shape
 from uvar.sets.box import Box
 from uvar.sets.near import Near
+from uvar.sets.rows import Row, as_row, blur, errors_of, is_number, is_vector, picked
 from uvar.sets.union import union
+from uvar.sets.verdicts import Verdict, verdict, voted
 from uvar.solvers.convex.bridge import MAX_PIECES
 from uvar.solvers.convex.program import Blurred
 from uvar.tape.conditions import Region, Within, all_of, any_of
@@ -23,8 +25,10 @@ if TYPE_CHECKING:
 else:
     from uvar.sets.deferred import algebra
 
-Row = tuple[Any, ...]
+__all__ = ["Finite", "as_row", "is_number", "picked"]
+
 _MAX_PAIRS = 2_000_000
+_MAX_COPIES = 10_000  # of a convex set, in a sum that is kept as a union
 
 
 class Finite(Set):
@@ -42,13 +46,13 @@ class Finite(Set):
         items = values if isinstance(values, np.ndarray) and values.dtype != object else list(values)
         if tracer := parameters.tracer_of(items):
             return parameters.relating(tracer, "Finite").either(list(items))
-        rows, shapes = [*map(as_row, items)], {(len(x),) if _is_vector(x) else () for x in items}
+        rows, shapes = [*map(as_row, items)], {(len(x),) if is_vector(x) else () for x in items}
         if len({*map(len, rows)}) > 1 or () in rows:
             raise InputError(f"Finite needs values of one length, but got {sorted({*map(len, rows)})}")
         if any(x != x or x in (np.inf, -np.inf) for row in rows for x in row):
             raise InputError("a Finite's numbers must not be NaN or infinite")
         shape = max(shapes, default=np.shape(items)[1:])
-        return Finite._made(zip(rows, map(_errors, items), strict=True), shape)
+        return Finite._made(zip(rows, map(errors_of, items), strict=True), shape)
 
     @staticmethod
     def empty(shape: Shape = ()) -> "Finite":
@@ -60,7 +64,7 @@ class Finite(Set):
         self._rows, self.shape = {}, shape
         for row, errors in rows:
             if (known := self._rows.setdefault(row, errors)) != errors:
-                self._rows[row] = tuple(np.maximum(known or _blur(row), errors or _blur(row)).tolist())
+                self._rows[row] = tuple(np.maximum(known or blur(row), errors or blur(row)).tolist())
         self.kind = "exact" if exact or not self._rows else "outer"
         return self
 
@@ -87,7 +91,8 @@ class Finite(Set):
         errors = np.array([each or (0.0,) * self.dimension for each in self._rows.values()]).reshape(
             points.shape
         )
-        return points.where(errors == 0, Near.made(Blurred(points.value, np.maximum(errors, points.error))))
+        given = (errors == 0) & (np.abs(points.value) < 2**53)  # a longer integer may have been rounded
+        return points.where(given, Near.made(Blurred(points.value, np.maximum(errors, points.error))))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -107,9 +112,7 @@ class Finite(Set):
 
     def region(self) -> Region:
         space, size = regions.free(self.dimension), self.dimension
-        pins = [
-            *map(lambda slot, x: Within(slot, x, x), itertools.cycle(space.outputs), self._points.numbers())
-        ]
+        pins = [Within(space.outputs[k % size], x, x) for k, x in enumerate(self._points.numbers())]
         options = any_of(all_of(pins[k : k + size]) for k in range(0, len(pins), size))
         return Region(space.tape, (options,), space.outputs, self.kind == "exact")
 
@@ -119,13 +122,16 @@ class Finite(Set):
             raise InputError(f"the set has points of shape {self.shape}, but got {point!r}")
         if self._rows.get(row, ()) is None:
             return self.kind == "exact" or None
-        if not self._is_rounded and _errors(point) is None:
+        if not self._is_rounded and errors_of(point) is None:
             return False
         numeric = [k for k, x in enumerate(row) if is_number(x)]
         same = self._some(
-            lambda own: all(is_number(own[k]) if k in numeric else own[k] == x for k, x in enumerate(row))
+            [
+                all(is_number(a) if is_number(b) else a == b for a, b in zip(own, row, strict=True))
+                for own in self._rows
+            ]
         )
-        numbers = [(point if _is_vector(point) else [point])[k] for k in numeric]
+        numbers = [(point if is_vector(point) else [point])[k] for k in numeric]
         return bool(same and numeric) and Set.membership(same._projected(numeric, (len(numeric),)), numbers)
 
     @functools.cached_property
@@ -142,19 +148,18 @@ class Finite(Set):
     def volume(self) -> tuple[float, float]:
         return 0.0, 0.0
 
-    def components(self) -> Sequence[Set]:
+    def components(self) -> Sequence["Finite"]:
         return [Finite._made([item], self.shape, self.kind == "exact") for item in self._rows.items()]
 
     @functools.cached_property
     def _corners(self) -> tuple[Floats, Floats]:
         return self._points.value, np.zeros((0, self.dimension))
 
-    def _holds(self, point: Near) -> Verdict:
-        own = self._points
-        near = ((own.least <= point.most) & (point.least <= own.most)).all(axis=1)
-        return bool(near.any()) and (
-            bool(self.kind == "exact" and point.given.all() and own.given[near].all(axis=1).any()) or None
-        )
+    def _holds(self, points: Near) -> Ints:
+        own, spots = self._points, points[:, None]
+        near = np.asarray(((own.least <= spots.most) & (spots.least <= own.most)).all(axis=2))
+        same = (near & own.given.all(axis=1)).any(axis=1) & points.given.all(axis=1)
+        return voted(same & (self.kind == "exact"), ~near.any(axis=1))
 
     def _support(self, directions: Near) -> Floats:
         return np.asarray((directions @ self._points.T).hi.max(axis=1, initial=-np.inf))
@@ -162,28 +167,23 @@ class Finite(Set):
     def _members(self, n: int, rng: np.random.Generator) -> Any:
         if self.emptiness() is not False:
             return []
-        return np.array([*self._rows], dtype=object if self.labelled else None)[
-            rng.integers(len(self), size=n)
-        ]
+        rows = np.array([*self._rows], dtype=object if self.labelled else None)
+        return rows[rng.integers(len(self), size=n)]
 
-    def _some(self, keep: Callable[[Row], Verdict]) -> "Finite":
+    def _some(self, verdicts: list[Verdict]) -> "Finite":
         """Without the values that are proved to fail a test."""
-        verdicts = [*map(keep, self._rows)]
-        kept = (
-            item for item, verdict in zip(self._rows.items(), verdicts, strict=True) if verdict is not False
-        )
+        kept = itertools.compress(self._rows.items(), (each is not False for each in verdicts))
         return Finite._made(kept, self.shape, self.kind == "exact" and None not in verdicts)
 
     def _meet(self, other: Set) -> Set | None:
-        def held(row: Row) -> Verdict:
-            if self._rows[row] is None:
-                return other.membership(row if self.shape else row[0])
-            alone = Finite._made([(row, self._rows[row])], self.shape)
-            if alone.labelled or algebra.has_labels(other):
-                return None  # other sets cannot be asked about a rounded number beside a label
-            return other._holds(alone._points[0])
-
-        return self._some(held)
+        if not self._is_rounded and (isinstance(other, Finite) or algebra.has_labels(other)):
+            return self._some([*map(other.membership, self._rows)])
+        if algebra.has_labels(other):  # it cannot be asked about a rounded number
+            return self._some(
+                [None if errors else other.membership(row) for row, errors in self._rows.items()]
+            )
+        numeric = self._some([all(map(is_number, row)) for row in self._rows])
+        return numeric._some([*map(verdict, other._holds(numeric._points))]) if numeric else numeric
 
     def _join(self, other: Set) -> Set | None:
         if not self._rows or not isinstance(other, Finite):
@@ -196,7 +196,7 @@ class Finite(Set):
         if isinstance(other, Finite):
             sums = (self._points[:, None] + _paired(self, other)._points).reshape(-1, self.dimension)
             return self._moved(sums, self.shape, other.kind == "exact")
-        if len(self) > MAX_PIECES or self.kind != "exact":
+        if len(self) > (MAX_PIECES if other.programs() is None else _MAX_COPIES) or self.kind != "exact":
             return None
         return union([other._shifted(self._points[k]) for k in range(len(self))], self.shape)
 
@@ -204,17 +204,12 @@ class Finite(Set):
         shape = (self.dimension + other.dimension,)
         if isinstance(other, Finite):
             pairs = itertools.product(self._rows.items(), _paired(self, other)._rows.items())
-            rows = (
-                (a + b, (e or _blur(a)) + (f or _blur(b)) if e or f else None) for (a, e), (b, f) in pairs
-            )
+            rows = ((a + b, (e or blur(a)) + (f or blur(b)) if e or f else None) for (a, e), (b, f) in pairs)
             return Finite._made(rows, shape, self.kind == other.kind == "exact")
         if self.labelled or algebra.has_labels(other) or len(self) > MAX_PIECES:
             return None
-        points = (
-            Box._between(p, p, p.shape, self.kind == "exact")
-            for p in map(self._points.__getitem__, range(len(self)))
-        )
-        return union([algebra.product(point, other) for point in points], shape)
+        points, exact = [self._points[k] for k in range(len(self))], self.kind == "exact"
+        return union([algebra.product(Box._between(p, p, p.shape, exact), other) for p in points], shape)
 
     def _mapped(self, matrix: Near, shape: Shape) -> Set:
         return self._moved(self._points @ matrix.T, shape)
@@ -233,70 +228,20 @@ class Finite(Set):
 
     def _given(self, values: dict[int, Any], rest: list[int]) -> Set:
         axes, wanted = [*values], Finite([[*values.values()]])
-
-        def matches(row: Row) -> Verdict:
-            alone = Finite._made([(row, self._rows[row])], self.shape)
-            return alone._projected(axes, wanted.shape).membership([*values.values()])
-
-        exact = not self._is_rounded and not wanted._is_rounded
-        return self._some((lambda row: picked(row, axes) in wanted._rows) if exact else matches)._projected(
-            rest, (len(rest),)
-        )
+        if self._is_rounded or wanted._is_rounded:
+            verdicts = [
+                one._projected(axes, wanted.shape).membership([*values.values()]) for one in self.components()
+            ]
+        else:
+            verdicts = [picked(row, axes) in wanted._rows for row in self._rows]
+        return self._some(verdicts)._projected(rest, (len(rest),))
 
     def _sliced(self, axes: list[int], values: Near, rest: list[int]) -> Set:
-        chosen = self._points[:, axes]
-        near = ((chosen.least <= values.most) & (values.least <= chosen.most)).all(axis=1)
-        return self._moved(
-            self._points[near][:, rest], (len(rest),), bool(chosen.given[near].all() and values.given.all())
-        )
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float)
-
-
-def picked(row: Sequence[Any], axes: Iterable[int]) -> Row:
-    return tuple(row[axis] for axis in axes)
-
-
-def _is_vector(value: Any) -> bool:
-    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
-
-
-def as_row(value: Any) -> Row:
-    """A point as a tuple of Python's own numbers and labels."""
-    row = tuple(
-        x.item() if isinstance(x, np.generic | np.ndarray) and x.size == 1 else x for x in _items(value)
-    )
-    try:
-        hash(row)
-    except TypeError:
-        raise InputError(
-            f"a value must be a number, a label or a flat list of those, but got {value!r}"
-        ) from None
-    return row
-
-
-def _items(value: Any) -> Any:
-    return value if _is_vector(value) else [value]
-
-
-def _errors(value: Any) -> Row | None:
-    """Those of a value that doubles cannot stand for."""
-    items = _items(value)
-    if not any(isinstance(x, np.float32 | np.float16) for x in items):
-        return None
-    errors = _blur(items)
-    return errors if any(errors) else None
-
-
-def _blur(row: Sequence[Any]) -> Row:
-    return tuple(float(Blurred.of(x).error) if isinstance(x, float | np.floating) else 0.0 for x in row)
+        votes = Box._between(values, values, values.shape)._holds(self._points[:, axes])
+        return self._some([*map(verdict, votes)])._projected(rest, (len(rest),))
 
 
 def _paired(a: Finite, b: Finite) -> Finite:
     if len(a) * len(b) > _MAX_PAIRS:
-        raise InputError(
-            f"{len(a):,} values times {len(b):,} are more pairs than the limit of {_MAX_PAIRS:,}"
-        )
+        raise InputError(f"{len(a):,} values times {len(b):,} are more than the limit of {_MAX_PAIRS:,}")
     return b

@@ -4,9 +4,12 @@ import dataclasses
 import functools
 import math
 
+import numpy as np
+from scipy import sparse
+
 from uvar.errors import InputError
 from uvar.sets.base import Set, Shape
-from uvar.sets.union import union
+from uvar.sets.union import Union, union
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.bridge import pieces, region_of
 from uvar.solvers.convex.program import Affine, Program
@@ -34,6 +37,25 @@ class Convex(Set):
 
     def programs(self) -> list[Program]:
         return [self.program]
+
+    def _meet(self, other: Set) -> Set | None:
+        """Rows over the outputs themselves need only be stacked, which keeps a long chain of cuts cheap."""
+        if not _is_direct(a := self.program) or isinstance(other, Union):
+            return None
+        found = [other.program] if isinstance(other, Convex) else pieces(other.region()) or []
+        if len(found) != 1 or not _is_direct(b := found[0]):
+            return None
+        both = dataclasses.replace(
+            a,
+            rows=_stacked(a.rows, b.rows),
+            lo=ar.joined(a.lo, b.lo),
+            hi=ar.joined(a.hi, b.hi),
+            centres=np.concatenate([a.centres, b.centres]),
+            balls=_stacked(a.balls, b.balls),
+            ball_starts=np.concatenate([a.ball_starts, a.ball_starts[-1] + b.ball_starts[1:]]),
+            exact=a.exact and b.exact,
+        )
+        return Convex(both, self.shape)
 
     def _projected(self, axes: list[int], shape: Shape) -> Set:
         rows, offset = ar.packed(self.program.outputs)[axes], self.program.outputs.offset
@@ -69,6 +91,18 @@ def set_of(region: Region, shape: Shape) -> Set:
 def enclosing(values: Set) -> Set:
     """The same points, as an outer set."""
     return set_of(dataclasses.replace(values.region(), exact=False), values.shape)
+
+
+def _is_direct(program: Program) -> bool:
+    """Whether the outputs are the variables, in order."""
+    matrix, error, offset = program.outputs
+    identity = program.variables == program.dimension == matrix.nnz and (matrix.diagonal() == 1).all()
+    return bool(identity) and not (error.any() or offset.value.any() or offset.error.any())
+
+
+def _stacked(a: Affine, b: Affine) -> Affine:
+    rows = sparse.vstack([ar.packed(a), ar.packed(b)], format="csr")
+    return Affine(ar.values(rows), ar.entries(rows).error, ar.joined(a.offset, b.offset))
 
 
 def _checked(shape: Shape, dimension: int) -> Shape:

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from uvar.errors import InputError
-from uvar.sets.base import Set, Shape, Verdict, any_true, opposite
-from uvar.sets.finite import Finite, Row, as_row, picked
+from uvar.sets.base import Set, Shape
+from uvar.sets.finite import Finite
 from uvar.sets.lazy import enclosing
 from uvar.sets.near import Near
+from uvar.sets.rows import Row, as_row, picked
 from uvar.sets.union import union
+from uvar.sets.verdicts import Verdict, any_true, opposite
 from uvar.tape.conditions import Region
 
 if TYPE_CHECKING:

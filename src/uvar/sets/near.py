@@ -32,7 +32,7 @@ class Near(Blurred):
     given: Flags
 
     @staticmethod
-    def read(value: Any, name: str, infinite: bool = False) -> "Near":
+    def read(value: Any, name: str, infinite: bool = False, missing: bool = False) -> "Near":
         """A copy of a user's numbers. `name` says what they are, for the error."""
         try:
             array = np.asarray(value.toarray() if sparse.issparse(value) else value)
@@ -40,7 +40,7 @@ class Near(Blurred):
             raise InputError(f"{name} must be an array of numbers: {error}") from None
         if array.dtype.kind not in "biuf":
             raise InputError(f"{name} must hold only ints and floats, but got {value!r:.80}")
-        if (np.isnan(array) if infinite else ~np.isfinite(array)).any():
+        if not missing and (np.isnan(array) if infinite else ~np.isfinite(array)).any():
             raise InputError(f"{name} must not hold NaN{'' if infinite else ' or infinity'}, but got {array}")
         blurred = Blurred.of(array)
         whole = array.dtype.kind != "f"
@@ -51,7 +51,7 @@ class Near(Blurred):
     def made(result: Blurred) -> "Near":
         """One that overflowed may be any number."""
         lost = ~np.isfinite(result.error) | np.isnan(result.value)
-        error = np.where(lost, np.inf, result.error)
+        error = np.where(lost, np.inf, np.where(np.isinf(result.value), 0.0, result.error))
         return Near(np.where(lost, 0.0, result.value), error, np.asarray(error == 0))
 
     @staticmethod

@@ -1,13 +1,12 @@
 """What the sets that are given by arrays have in common."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from uvar.compiled import Flags
+from uvar.compiled import Flags, Ints
 from uvar.errors import InputError
-from uvar.sets.base import Set, Verdict, any_true, is_traced, opposite
+from uvar.sets.base import Set, is_traced
 from uvar.sets.box import Box
 from uvar.sets.near import Near
 from uvar.solvers.convex.program import Affine, Program
@@ -48,13 +47,8 @@ def program(rows: Near, lo: Near, hi: Near, outputs: Affine) -> Program:
     return Program(rows.affine(), lo, hi, unscaled, rows[:0].affine(), np.zeros(1, dtype=np.int64), outputs)
 
 
-def holds_with_fixed_axes(
-    values: Set, point: Near, centre: Near, moving: Flags, holds: Callable[[Near], Verdict]
-) -> Verdict:
+def holds_with_fixed_axes(values: Set, points: Near, centre: Near, moving: Flags) -> Ints:
     """An axis that never leaves the centre is compared as in a box, which can prove a decimal equal."""
-    if moving.all():
-        return holds(point)
-    verdicts = [Box._between(centre[~moving], centre[~moving], centre[~moving].shape)._holds(point[~moving])]
-    if axes := np.flatnonzero(moving).tolist():
-        verdicts.append(values._projected(axes, (len(axes),))._holds(point[axes]))
-    return opposite(any_true(map(opposite, verdicts)))
+    fixed, axes = centre[~moving], np.flatnonzero(moving).tolist()
+    votes = Box._between(fixed, fixed, fixed.shape)._holds(points[:, ~moving])
+    return np.minimum(votes, values._projected(axes, (len(axes),))._holds(points[:, axes])) if axes else votes

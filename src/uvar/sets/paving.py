@@ -10,10 +10,11 @@ from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import boxes
 from uvar.sets.algebra import meet
-from uvar.sets.base import Set, Shape, Verdict
+from uvar.sets.base import Set, Shape
 from uvar.sets.box import Box
 from uvar.sets.near import Near
 from uvar.sets.union import Union, union
+from uvar.sets.verdicts import UNSURE, Verdict, voted
 from uvar.solvers.convex.program import Program
 from uvar.solvers.paving.queries import Paved, touching
 from uvar.tape.conditions import Region
@@ -108,7 +109,7 @@ class Paving(Set):
         return np.clip(tight, outline[:, :1], outline[:, 1:])
 
     def volume(self) -> tuple[float, float]:
-        return self._source.volume() if self._whole is None else self._paved.volume()
+        return boxes.volume(self.inner, self.outer) if self._whole is None else self._paved.volume()
 
     def components(self) -> Sequence[Set]:
         everything, found = self.outer, []
@@ -127,13 +128,16 @@ class Paving(Set):
         doubtful = sum(not len(part.inner) for part in found)
         return [part for part in found if doubtful > _MAX_CHECKED or not part.is_empty()]
 
-    def _holds(self, point: Near) -> Verdict:
-        at = np.column_stack([point.least, point.most])
-        if (touched := boxes.touch(self.inner, at).any()) and point.given.all():
-            return True
-        if not touched and not boxes.touch(self.boundary, at).any():
-            return False
-        return None if self._whole is None else self._source._holds(point)
+    def _holds(self, points: Near) -> Ints:
+        places = np.stack([points.least, points.most], axis=-1)
+        inner, boundary = (
+            np.array([boxes.touch(part, at).any() for at in places], dtype=bool)
+            for part in (self.inner, self.boundary)
+        )
+        votes = voted(inner & points.given.all(axis=1), ~inner & ~boundary)
+        if self._whole is not None and (left := votes == UNSURE).any():
+            votes[left] = self._source._holds(points[left])
+        return votes
 
     def _support(self, directions: Near) -> Floats:
         outer = self.outer

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import parameters, regions
-from uvar.sets.base import Set, Shape, Verdict, brief
+from uvar.sets.base import Set, Shape, brief
 from uvar.sets.box import Box
 from uvar.sets.centres import analytic_centre, is_balanced
 from uvar.sets.near import Near, quiet
+from uvar.sets.verdicts import IN, Verdict, voted
 from uvar.solvers.convex.program import Program
 from uvar.tape.conditions import LOWEST, ZERO, Region, Within
 from uvar.tape.graph import Number
@@ -64,11 +65,16 @@ class Polytope(Set):
         for k in np.flatnonzero(normals.given.all(axis=1)).tolist():
             if (partner := unpaired.pop(tuple(-x for x in keys[k]), None)) is None:
                 unpaired[keys[k]] = k
-            else:
+            elif limits.value[k] != -limits.value[partner] or limits.given[[k, partner]].all():
                 partners[partner] = k
         kept = sorted(set(range(len(keys))) - set(partners.values()))
         opposite = -limits[[partners.get(k, k) for k in kept]]
         return normals[kept], opposite.where([k in partners for k in kept], Near.exact(-np.inf)), limits[kept]
+
+    @property
+    def _has_equations(self) -> bool:
+        """Rounding would pull an equation's two rows apart, so algebra keeps such a polytope lazy."""
+        return bool((self._rows[1].value == self._rows[2].value).any())
 
     def region(self) -> Region:
         space, (normals, lo, hi) = regions.free(self.dimension), self._rows
@@ -107,19 +113,19 @@ class Polytope(Set):
         return middle if (behind <= room + slack).all() else inside
 
     def emptiness(self) -> Verdict:
-        if vars(self).get("_inside") is not None and self._holds(Near.exact(vars(self)["_inside"])):
-            return False
-        return super().emptiness()
+        inside = vars(self).get("_inside")  # a centre that is already known saves a solve
+        return (
+            False
+            if inside is not None and self._holds(Near.exact([inside]))[0] == IN
+            else super().emptiness()
+        )
 
-    def _holds(self, point: Near) -> Verdict:
-        heights = self._normals @ point
+    def _holds(self, points: Near) -> Ints:
+        normals, limits = self._normals, self._limits
         # A row that picks out one axis compares two given numbers, which needs no slack.
-        single = (~self._normals.zero).sum(axis=1) == 1
-        axes = np.abs(self._normals.value).argmax(axis=1)
-        heights = (point[axes] * self._normals[np.arange(len(axes)), axes]).where(single, heights)
-        if (heights.least > self._limits.most).any():
-            return False
-        return bool((heights.most <= self._limits.least).all()) or None
+        single, axes = (~normals.zero).sum(axis=1) == 1, np.abs(normals.value).argmax(axis=1)
+        heights = (points[:, axes] * normals[np.arange(len(axes)), axes]).where(single, points @ normals.T)
+        return voted((heights.most <= limits.least).all(axis=1), (heights.least > limits.most).any(axis=1))
 
     def _meet(self, other: Set) -> Set | None:
         if not isinstance(other := _if_polytope(other), Polytope):
@@ -137,21 +143,24 @@ class Polytope(Set):
         return Polytope._made(normals, Near.joined([self._limits, other._limits]), normals.shape[1:])
 
     def _mapped(self, matrix: Near, shape: Shape) -> Set:
-        # A blurred inverse would pull an equation's two rows apart, and tilt an unbounded side.
-        if (inverse := matrix.inverse()) is None or inverse.error.any():
+        if (inverse := matrix.inverse()) is None or inverse.error.any() or self._has_equations:
             return super()._mapped(matrix, shape)
         return Polytope._made(self._normals @ inverse, self._limits, shape)
 
     def _scaled(self, factors: Near) -> Set:
-        if factors.zero.any() or np.ptp(factors.value) or np.ptp(factors.error):
+        if factors.zero.any() or np.ptp(factors.value) or np.ptp(factors.error) or self._has_equations:
             return super()._scaled(factors)
         normals = self._normals if factors.value[0] > 0 else -self._normals
         return Polytope._made(normals, self._limits * abs(factors[0]), self.shape)
 
     def _shifted(self, offset: Near) -> Set:
+        if self._has_equations:
+            return super()._shifted(offset)
         return Polytope._made(self._normals, self._limits + self._normals @ offset, self.shape)
 
     def _sliced(self, axes: list[int], values: Near, rest: list[int]) -> Set:
+        if self._has_equations:
+            return super()._sliced(axes, values, rest)
         limits = self._limits - self._normals[:, axes] @ values
         return Polytope._made(self._normals[:, rest], limits, (len(rest),))
 
@@ -160,6 +169,8 @@ def _if_polytope(values: Set) -> Set:
     if not isinstance(values, Box) or values.emptiness() is not False:
         return values
     axes, (lo, hi) = Near.exact(np.eye(values.dimension)), values._ends
+    if ((lo.value == hi.value) & ~values._flat).any():
+        return values
     return Polytope._made(Near.joined([axes, -axes]), Near.joined([hi, -lo]), values.shape)
 
 

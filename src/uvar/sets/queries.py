@@ -2,22 +2,24 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from math import inf
+from fractions import Fraction
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import boxes, regions
 from uvar.sets.algebra import meet
-from uvar.sets.base import Set, Shape, Verdict, any_true, opposite
+from uvar.sets.base import Set, Shape
 from uvar.sets.box import Box
-from uvar.sets.lazy import Convex
+from uvar.sets.lazy import Convex, set_of
 from uvar.sets.near import Near, quiet
 from uvar.sets.paving import Paving
 from uvar.sets.union import union
+from uvar.sets.verdicts import Verdict, any_true, opposite, vote
 from uvar.sets.volumes import convex_volume
 from uvar.solvers.convex import queries as convex
 from uvar.solvers.convex.bridge import pieces as pieces
@@ -25,9 +27,16 @@ from uvar.solvers.paving import queries as paving
 from uvar.solvers.polyhedra.budget import TooLarge
 from uvar.solvers.polyhedra.polyhedron import Polyhedron
 from uvar.solvers.polyhedra.volumes import rounded
+from uvar.tape.conditions import Region, Within, flattened
+
+_MAX_RELAXED = 60  # conditions
 
 
-def holds(values: Set, point: Near) -> Verdict:
+def holds(values: Set, points: Near) -> Ints:
+    return np.array([vote(_holds(values, points[k])) for k in range(points.shape[0])], dtype=np.int64)
+
+
+def _holds(values: Set, point: Near) -> Verdict:
     if not point.given.all():
         return opposite(meet(values, Box._between(point, point, values.shape)).emptiness())
     if (programs := values.programs()) is None:
@@ -37,13 +46,13 @@ def holds(values: Set, point: Near) -> Verdict:
 
 def emptiness(values: Set) -> Verdict:
     if (programs := values.programs()) is None:
-        return paving.is_empty(values.region())
+        return paving.is_empty(values._fenced)
     return opposite(any_true(opposite(convex.is_empty(program)) for program in programs))
 
 
 def hull(values: Set) -> Floats | None:
     if (programs := values.programs()) is None:
-        return paving.bounds(values.region())
+        return paving.bounds(values._fenced)
     return boxes.hull([ends for ends in map(convex.bounds, programs) if ends is not None])
 
 
@@ -53,7 +62,7 @@ def box(ends: Floats | None, shape: Shape) -> Box:
 
 def support(values: Set, directions: Near) -> Floats:
     if (programs := values.programs()) is None:
-        images = (regions.image(values.region(), directions[[k]], None) for k in range(directions.shape[0]))
+        images = (regions.image(values._fenced, directions[[k]], None) for k in range(directions.shape[0]))
         return np.array([-inf if (ends := paving.bounds(image)) is None else ends[0, 1] for image in images])
     found = (convex.support(program, directions.value) for program in programs)
     return functools.reduce(np.maximum, found, np.full(directions.shape[0], -inf))
@@ -67,7 +76,14 @@ def volume(values: Set) -> tuple[float, float]:
 
 def product_between(least: Iterable[Any], most: Iterable[Any]) -> tuple[float, float]:
     """Bounds on a product of sizes."""
-    return rounded(boxes.exact_product(least), 0.0), rounded(boxes.exact_product(most), inf)
+    return rounded(_exact_product([*least]), 0.0), rounded(_exact_product([*most]), inf)
+
+
+def _exact_product(sizes: list[float]) -> Fraction | float:
+    """A zero outweighs an infinity, and a negative size counts as zero."""
+    if min(sizes, default=1) <= 0:
+        return Fraction(0)
+    return inf if inf in sizes else prod(Fraction(size) for size in sizes)
 
 
 def components(values: Set) -> Sequence[Set]:
@@ -84,7 +100,7 @@ def _in_pieces(values: Set) -> Set:
 
 def members(values: Set, n: int, rng: np.random.Generator) -> Any:
     if (programs := values.programs()) is None:
-        return paving.members(values.region(), n, rng)
+        return paving.members(values._fenced, n, rng)
     return pooled([functools.partial(convex.members, program, rng=rng) for program in programs], n, rng)
 
 
@@ -132,4 +148,25 @@ def pave(values: Set, resolution: ArrayLike | None) -> Paving:
         if widths.size not in (1, values.dimension) or not (widths > 0).all():
             raise InputError(f"the resolution must be a positive width, or one an axis, but got {widths}")
         widths = widths.ravel() * np.ones(values.dimension)
-    return Paving._of(paving.pave(values.region(), widths), values._plain())
+    return Paving._of(paving.pave(values._fenced, widths), values._plain())
+
+
+def fenced(values: Set) -> Region:
+    """The region, with bounds on its outputs if it lacks them.
+
+    Slanted rows bound a set only together, which the convex solver sees and the paver may not.
+    """
+    region, relaxed = values.region(), values
+    if values.programs() is None:
+        simple = [c for c in flattened(region.conditions) if isinstance(c, Within)]
+        bounded = {c.slot for c in simple if -inf < c.lo.lo and c.hi.hi < inf}
+        if bounded.issuperset(region.outputs) or len(simple) > _MAX_RELAXED:
+            return region
+        relaxed = set_of(
+            region.having(c for c in simple if len(pieces(region.having([c], [])) or ()) == 1), values.shape
+        )
+    if relaxed.programs() is None or relaxed._hull is None:
+        return region
+    ends = Near.read(relaxed._hull, "the bounds", infinite=True)
+    lo, hi = Near.exact(ends.lo[:, 0]).numbers(), Near.exact(ends.hi[:, 1]).numbers()
+    return region.having([*region.conditions, *map(Within, region.outputs, lo, hi)])

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import boxes, regions
-from uvar.sets.base import Set, Shape, Verdict, any_true, opposite
+from uvar.sets.base import Set, Shape
 from uvar.sets.box import Box
 from uvar.sets.near import Near
+from uvar.sets.verdicts import IN, OUT, Verdict, any_true, opposite
 from uvar.solvers.convex.bridge import MAX_PIECES
 from uvar.solvers.convex.program import Program
 from uvar.tape.conditions import Region
@@ -57,9 +58,10 @@ class Union(Set):
         return boxes.hull([part._hull for part in self.parts if part._hull is not None])
 
     def volume(self) -> tuple[float, float]:
-        if plain := [part for part in self.parts if isinstance(part, Box) and not part._void]:
-            if len(plain) == len(self.parts):
-                return boxes.volume(plain)
+        if len(plain := [part for part in self.parts if isinstance(part, Box)]) == len(self.parts):
+            ends = np.array([[lo.most, hi.least, lo.least, hi.most] for lo, hi in (b._ends for b in plain)])
+            sure, ends = [box.kind == "exact" for box in plain], ends.transpose(0, 2, 1)
+            return boxes.volume(ends[sure, :, :2], ends[..., 2:])
         volumes = np.array([part.volume() for part in self.parts])
         least, most = volumes[:, 0].max(), float(Near.exact(volumes[:, 1]).sum().hi)
         if least == math.inf or most == 0:
@@ -77,8 +79,12 @@ class Union(Set):
             groups.append([*itertools.chain(*touched), piece])
         return [union(group, self.shape) for group in groups]
 
-    def _holds(self, point: Near) -> Verdict:
-        return any_true(part._holds(point) for part in self.parts)
+    def _holds(self, points: Near) -> Ints:
+        votes = np.full(points.shape[0], OUT)
+        for part in self.parts:
+            if (left := votes != IN).any():
+                votes[left] = np.maximum(votes[left], part._holds(points[left]))
+        return votes
 
     def _support(self, directions: Near) -> Floats:
         return np.asarray(np.max([part._support(directions) for part in self.parts], axis=0))
@@ -130,7 +136,7 @@ def union(sets: Iterable[Set], shape: Shape) -> Set:
     for part in (x for each in sets for x in (each.parts if isinstance(each, Union) else [each])):
         if parts and (joined := algebra.closed("_join", parts[-1], part)) is not None:
             parts[-1] = joined
-        else:
+        elif not parts or part is not parts[-1]:
             parts.append(part)
     if len(parts) > 1 and any(map(algebra.has_labels, parts)):
         raise InputError(f"| cannot join a set of labels to a set of numbers, but got {parts}")

@@ -8,6 +8,7 @@ from uvar.compiled import Floats
 from uvar.sets.base import Set
 from uvar.sets.near import Near, quiet
 from uvar.sets.polytope import Polytope
+from uvar.sets.regions import is_direct
 from uvar.solvers.convex import queries as convex
 from uvar.solvers.convex.program import Program
 from uvar.solvers.polyhedra.budget import TooLarge
@@ -23,10 +24,10 @@ def convex_volume(values: Set, program: Program) -> tuple[float, float]:
         if len(program.ball_starts) == 1:
             return volume_bounds(program)
     least, most = 0.0, values.bounds().volume()[1]
-    if most == 0:
-        return least, most
+    if most == 0 or program.variables < program.dimension:
+        return 0.0, 0.0
     with contextlib.suppress(TooLarge):
-        if program.variables > program.dimension and program.dimension in _DIRECTIONS and most < np.inf:
+        if not is_direct(values.region()) and program.dimension in _DIRECTIONS and most < np.inf:
             least, outer = _between_polytopes(program)
             return least, min(most, outer)
     least, outer = values.pave().volume()

@@ -3,22 +3,30 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import parameters
-from uvar.sets.base import Set, Shape, Verdict, brief
+from uvar.sets.base import Set, Shape, brief
 from uvar.sets.box import Box
+from uvar.sets.ellipsoid import Ellipsoid
 from uvar.sets.near import Near
+from uvar.sets.verdicts import UNSURE, Verdict, voted
 from uvar.solvers.convex.program import Program
 from uvar.tape.conditions import Region
 
-_MAX_MINORS = 300_000
+if TYPE_CHECKING:
+    from uvar.sets import queries
+else:
+    from uvar.sets.deferred import queries
+
+_MAX_MINORS = 500_000
 
 
 class Zonotope(Set):
@@ -83,9 +91,20 @@ class Zonotope(Set):
         if m < n or self._generators.zero.all(axis=1).any():
             return 0.0, 0.0
         if sum(math.comb(m, k + 1) for k in range(n)) > _MAX_MINORS:
-            return super().volume()
+            return self._rough_volume()
         total = abs(_minors(self._generators * Near.exact(2))).sum()
         return max(float(total.lo), 0.0), float(total.hi)
+
+    def _rough_volume(self) -> tuple[float, float]:
+        """By Cauchy and Binet, the squares of the minors sum to det(G G'), which an ellipsoid measures."""
+        (n, m), G = self._generators.shape, self._generators
+        ellipsoids = (
+            Ellipsoid._made(self._centre, G @ G.T, Near.exact(4), (n,)),
+            Ellipsoid([0] * n, np.eye(n)),
+        )
+        norm = operator.truediv(*(Near.between(*np.array(each.volume())) for each in ellipsoids))
+        most = queries.product_between([0], [float(norm.hi), math.isqrt(math.comb(m, n) - 1) + 1])[1]
+        return max(float(norm.lo), 0.0), min(most, self.bounds().volume()[1])
 
     @functools.cached_property
     def _corners(self) -> tuple[Floats, Floats]:
@@ -100,9 +119,23 @@ class Zonotope(Set):
         walk = np.cumsum([start, *steps, *(-step for step in steps)], axis=0)
         return np.unique(walk.astype(float), axis=0), np.zeros((0, 2))
 
-    def _holds(self, point: Near) -> Verdict:
-        moving = np.asarray(~self._generators.zero.all(axis=1))
-        return parameters.holds_with_fixed_axes(self, point, self._centre, moving, super()._holds)
+    def _holds(self, points: Near) -> Ints:
+        """Least squares settles most points without a solver: it gives coefficients, or a direction."""
+        G, offsets = self._generators, points - self._centre
+        if not (moving := np.asarray(~G.zero.all(axis=1))).all():
+            return parameters.holds_with_fixed_axes(self, points, self._centre, moving)
+        votes = np.full(points.shape[0], UNSURE)
+        if self._gram_inverse is not None:
+            directions = offsets @ self._gram_inverse
+            inside = (abs(directions @ G).hi <= 1).all(axis=1)
+            directions = Near.exact(directions.value)
+            votes = voted(inside, (directions * offsets).sum().lo > abs(directions @ G).sum().hi)
+        votes[votes == UNSURE] = super()._holds(points[votes == UNSURE])
+        return votes
+
+    @functools.cached_property
+    def _gram_inverse(self) -> Near | None:
+        return (self._generators @ self._generators.T).inverse()
 
     def _support(self, directions: Near) -> Floats:
         return (directions @ self._centre + abs(directions @ self._generators).sum()).hi
