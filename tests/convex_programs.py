@@ -54,3 +54,16 @@ def vertices(A, b):
     rows = [[*map(Fraction, row), Fraction(limit)] for row, limit in zip(A, b, strict=True)]
     points = (rational_solution(list(chosen)) for chosen in itertools.combinations(rows, len(A[0])))
     return [p for p in points if p and all(dot(row[:-1], p) <= row[-1] for row in rows)]
+
+
+def trajectory(rng, A, C, drift, steps):
+    """(matrix, lo, hi): x[0] within 5, x[k + 1] within `drift` of A x[k], readings within 0.5 of C x[k]."""
+    states, eye = [rng.uniform(-5, 5, len(A))], sparse.eye_array
+    for _ in range(steps - 1):
+        states.append(A @ states[-1] + drift * rng.uniform(-1, 1, len(A)))
+    readings = np.array(states) @ C.T + rng.uniform(-0.5, 0.5, (steps, len(C)))
+    motion = sparse.kron(eye(steps - 1, steps, k=1), eye(len(A))) - sparse.kron(eye(steps - 1, steps), A)
+    matrix = sparse.vstack([eye(len(A), len(A) * steps), motion, sparse.kron(eye(steps), C)], format="csr")
+    middle = np.append(np.zeros(len(A) * steps), readings)
+    radius = np.concatenate([np.full(len(A), 5), np.tile(drift, steps - 1), np.full(readings.size, 0.5)])
+    return matrix, middle - radius, middle + radius

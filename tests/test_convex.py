@@ -185,3 +185,26 @@ def test_bad_solvers_only_widen_answers(monkeypatch, fault):
     lens = program(NONE, balls=[(np.eye(2), [0.6, 0]), (np.eye(2), [-0.6, 0])])
     assert (np.abs(bounds(lens)) >= [[0.4], [0.8]]).all()
     assert is_empty(program([[1, 1], [1, 1]], [0, 2], [1, 3])) is not False
+
+
+def test_sets_of_one_point():
+    for point in (
+        program([[1, 1], [-1, 2], [0, -1]], hi=0),
+        program(NONE, balls=[(np.eye(2), [x, 0]) for x in (1, -1)]),
+    ):
+        assert members(point, 2, np.random.default_rng(0)).tolist() == [[0, 0]] * 2
+        assert_tight(bounds(point), np.zeros((2, 2)), 1e-5)
+
+
+def test_a_slanted_needle():
+    shape = np.array([[0.6, 0.8], [-0.8e7, 0.6e7]])
+    for needle in (program(shape, -1, 1), program(NONE, balls=[(shape, [0, 0])])):
+        assert_tight(bounds(needle), [[-0.6, 0.6], [-0.8, 0.8]], 1e-6)
+        assert np.ptp(members(needle, 50, np.random.default_rng(0))[:, 1]) > 1.2
+
+
+def test_the_corner_of_a_far_unbounded_set():
+    A = np.array([[-3, 0, -1], [0, 2, -2], [3, 0, 3], [-2, -2, 0], [-3, 0, 0]])
+    far = A.sum(axis=1) * 5400123
+    found = bounds(program(A, np.add(far, [-INF, -INF, -3, 3, 4]), np.add(far, [5, -1, INF, 6, INF])))
+    assert_tight(found[2:] - 5400123, [[1 / 3, INF]], 1e-6)

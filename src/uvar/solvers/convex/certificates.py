@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from uvar.compiled import Floats, Ints
+from uvar.compiled import Floats
 from uvar.interval.rounding import EPS, TINY
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.arithmetic import Packed, exactly, upper
@@ -109,17 +109,17 @@ def tighten_by_rank(frame: Frame) -> None:
             return
 
 
-def tighten_by_axes(frame: Frame, variables: Ints, found: Certificates) -> None:
-    """Use certificates for u and -u at some variables: |u| <= M + e |u| gives |u| <= M / (1 - e)."""
-    open_ = np.zeros(len(frame.reach), bool)
-    open_[variables] = True
-    while open_.any():
-        most = found.bounds(np.where(open_, 0.0, frame.reach)).reshape(2, -1).max(axis=0)
-        leak = (found.residual @ open_.astype(float)).reshape(2, -1).max(axis=0)
-        kept = open_[variables]
-        failed = kept & ~((most < np.inf) & (leak < 0.25))
-        if not failed.any():
-            reach = 2 * (np.maximum(most, 0) + leak * 2 * most[kept].max(initial=0)) + TINY
-            frame.reach[variables[kept]] = np.minimum(frame.reach[variables], reach)[kept]
+def tighten_by_axes(frame: Frame, costs: Packed, found: Certificates) -> None:
+    """Bound at once the variables whose u and -u are among the costs: |u| <= M + |u| / 2 gives |u| <= 2 M."""
+    axes = np.flatnonzero(np.diff(costs.indptr) == 1)
+    variables, factors = costs.indices[costs.indptr[axes]], costs.data[costs.indptr[axes]]
+    width, found = len(frame.reach), Certificates(found.base[axes], found.residual[axes])
+    group = np.isin(np.arange(width), np.intersect1d(variables[factors == 1], variables[factors == -1]))
+    while group.any():
+        most = ar.maxima(variables, found.bounds(np.where(group, 0.0, frame.reach)), width)
+        leak = ar.maxima(variables, found.residual @ group.astype(float), width)
+        if (kept := group & (most < np.inf) & (leak < 0.25))[group].all():
+            reach = 2 * (most + leak * 2 * most[group].max()) + TINY
+            frame.reach[group] = np.minimum(frame.reach, reach)[group]
             return
-        open_[variables[failed]] = False
+        group = kept

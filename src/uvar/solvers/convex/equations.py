@@ -65,6 +65,8 @@ def _sparse_inverse(matrix: Packed) -> Inverse | None:
         factors = splu(gram - shift * identity, **symmetric)
     except RuntimeError:  # singular
         return None
+    if not (factors.U.diagonal() > 0).all():
+        return None
     root = (factors.L @ sparse.diags_array(np.sqrt(factors.U.diagonal()))).tocsr()[factors.perm_r]
     rounding = sum(
         _norm(ar.allowances(ar.with_data(m, m.data), int(np.diff(m.indptr).max()))) * _norm(abs(m))

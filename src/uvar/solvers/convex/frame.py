@@ -36,6 +36,8 @@ class Frame:
         above, below, in_balls = constraints.slacks(exactly(centre))
         self.lo = lower(ar.rescaled(negated(above), 1 / self.unit))
         self.hi = upper(ar.rescaled(below, 1 / self.unit))
+        constant = np.flatnonzero(constraints.counts[: self.linear] == 0)  # they have no scale to fit
+        self.lo[constant], self.hi[constant] = -np.inf, np.inf
         shift = ar.rescaled(in_balls, 1 / self.unit[self.linear :])
         self.shift = shift.value
         self.radii = upper(Blurred(1 / ball_unit, ar.norms(self.ball_of, shift.error, balls)))
@@ -50,9 +52,8 @@ class Frame:
 
     def violation(self, point: Floats) -> float:
         rows = self.matrix @ point
-        return float(
-            np.max([*(s.max(initial=0) for s in (self.lo - rows, rows - self.hi, -self.ball_slacks(point)))])
-        )
+        beyond = float(np.maximum(self.lo - rows, rows - self.hi).max(initial=0))
+        return max(beyond, -self.ball_slacks(point).min()) if len(self.radii) else beyond
 
     def noise(self) -> Floats:
         """For each row, a slack that blur, or the rounding of the centre, could account for."""
@@ -63,10 +64,10 @@ class Frame:
     def fitted(self, doubt: Floats) -> "Frame":
         """Rescaled to the room that the rows leave. Room below `doubt` marks a flat row, and says nothing."""
         two_sided = np.isfinite(self.lo) & np.isfinite(self.hi)
-        room = np.where(two_sided, (self.hi - self.lo) / 2, np.minimum(np.abs(self.lo), np.abs(self.hi)))
-        room = np.where(
-            room > np.where(two_sided, 0, doubt / self.unit) + self.noise(), room * self.unit, np.inf
-        )
+        outside = np.maximum(self.lo, -self.hi)
+        outside = np.where(np.abs(outside) > doubt / self.unit, outside, 0.0)
+        room = np.where(two_sided, np.maximum((self.hi - self.lo) / 2, outside), np.abs(outside))
+        room = np.where(room > self.noise(), room * self.unit, np.inf)
         given = self.constraints
         rows, columns = ar.owners(given.matrix.indptr), given.matrix.indices
         sizes, scale = np.abs(given.matrix.data.real), np.full(given.width, np.inf)

@@ -1,5 +1,6 @@
 """Certified maxima of many costs over one set."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,13 @@ from uvar.solvers.convex import certificates as proof
 from uvar.solvers.convex import hints
 from uvar.solvers.convex.arithmetic import Packed, exactly
 from uvar.solvers.convex.frame import SCALES, Frame
+from uvar.solvers.convex.windows import maximise_locally
 
 ROUNDS = 10
 GAP = 1e-8  # between a bound and the solver's value, relative to the set's size
+ROUNDING = 1e-14
 FEW_VARIABLES = 32
+KERNEL_WORK = 10_000  # variables times costs. Below this, HiGHS is done before a kernel is loaded
 
 
 class Solutions(NamedTuple):
@@ -23,7 +27,7 @@ class Solutions(NamedTuple):
     multipliers: sparse.csr_array
     value: Floats
     size: Floats  # |cost| @ |point|
-    misfits: dict[int, Floats]  # the points that lie far from 1 in size, and so call for another frame
+    suspects: dict[int, Floats]  # the points for which another frame may do better
 
 
 def maxima(frame: Frame, costs: Packed, points: Floats | None = None) -> Floats:
@@ -43,40 +47,67 @@ def maxima(frame: Frame, costs: Packed, points: Floats | None = None) -> Floats:
             better = (total <= best[todo]) & ~np.isnan(found.value)
             points[todo[better]] = frame.centre + frame.scale * reached[better]
         best[todo] = np.minimum(best[todo], total)
-        unsettled = [
-            k
-            for k, point in found.misfits.items()
-            if not bounds[k] - found.value[k] <= GAP * found.size[k]
-            or frame.violation(point) > GAP * np.abs(point).max()
-        ]
-        if not unsettled:
+        retries = {k: retry for k in found.suspects if (retry := _retry(frame, found, k, bounds[k]))}
+        if not retries:
             break
-        extent = np.abs(found.misfits[unsettled[0]])
-        frame, todo = frame.zoomed(np.maximum(extent, min(1.0, extent.max()))), todo[unsettled]
+        frame, todo = next(iter(retries.values()))(), todo[list(retries)]
     return best
+
+
+def _retry(frame: Frame, found: Solutions, k: int, bound: float) -> Callable[[], Frame] | None:
+    """A way to a better frame for a cost whose answer may have suffered from this one."""
+    point = found.suspects[k]
+    extent = np.abs(point).max()
+    settled = bound - found.value[k] <= GAP * found.size[k] and frame.violation(point) <= GAP * extent
+    if _misfit(point) and not settled:
+        return lambda: frame.zoomed(np.maximum(np.abs(point), min(1.0, extent)))
+    if _too_coarse(frame, point):
+        return lambda: frame.moved(point).fitted(ROUNDING * extent * frame.unit)
+    return None
+
+
+def _misfit(point: Floats) -> bool:
+    return bool((extent := np.abs(point).max()) > 64 or 0 < extent < 1 / 64)
+
+
+def _too_coarse(frame: Frame, point: Floats) -> bool:
+    """An unbounded set has no size or middle to fit a frame to, so a corner may need one of its own."""
+    unbounded = ~np.isfinite(frame.reach)
+    if len(frame.radii) or not unbounded.any():
+        return False
+    cancelled = (
+        np.abs(frame.centre) > 256 * np.abs(frame.centre + frame.scale * point) + frame.scale.min() * 256
+    )
+    return bool((cancelled & unbounded).any() or frame.violation(point) > ROUNDING * np.abs(point).max())
 
 
 def _solutions(frame: Frame, costs: sparse.csr_array, points: Floats | None = None) -> Solutions:
     count, width = costs.shape
-    value, size, misfits = np.full(count, np.nan), np.zeros(count), {}
+    value, size, suspects = np.full(count, np.nan), np.zeros(count), {}
     rows, multipliers = [np.zeros(0, np.int64)] * count, [np.zeros(0)] * count
-    solve = hints.maximiser(frame)
-    for k in range(count):
+    local, left = sparse.csr_array((count, len(frame.lo))), np.arange(count)
+    if width * (count + 20) >= KERNEL_WORK and points is None and not len(frame.radii):
+        value, local = maximise_locally(frame, costs)
+        left, size = np.flatnonzero(np.isnan(value)), np.abs(value)
+        value[np.isinf(value)] = np.nan
+    if len(left):
+        solve = hints.maximiser(frame)
+    for k in left:
         cost, span = np.zeros(width), slice(*costs.indptr[k : k + 2])
         cost[costs.indices[span]] = costs.data[span]
         if hint := solve(cost):
             rows[k] = np.flatnonzero(hint.multipliers)
             multipliers[k] = hint.multipliers[rows[k]]
             value[k], size[k] = cost @ hint.point, np.abs(cost) @ np.abs(hint.point)
-            if (extent := np.abs(hint.point).max()) > 64 or 0 < extent < 1 / 64:
-                misfits[k] = hint.point
+            if _misfit(hint.point) or _too_coarse(frame, hint.point):
+                suspects[k] = hint.point
             if points is not None:
                 points[k] = hint.point
     starts = np.cumsum([0, *map(len, rows)])
     matrix = sparse.csr_array(
         (np.concatenate(multipliers), np.concatenate(rows), starts), shape=(count, len(frame.lo))
     )
-    return Solutions(proof.cleaned(frame, matrix), value, size, misfits)
+    return Solutions(proof.cleaned(frame, matrix + local), value, size, suspects)
 
 
 def _bounds(frame: Frame, costs: Packed, found: Solutions) -> Floats:
@@ -84,17 +115,18 @@ def _bounds(frame: Frame, costs: Packed, found: Solutions) -> Floats:
     checked = proof.certificates(frame, costs, found.multipliers)
 
     def wanting() -> Ints:
-        spent = checked.bounds(frame.reach) - checked.base
+        spent = checked.residual @ np.where(frame.reach > proof.LOOSE, frame.reach, 0.0)
         return np.flatnonzero(~(spent <= GAP * np.maximum(found.size, 0.01)) & ~np.isnan(found.value))
 
-    if len(wanting()):
+    if len(wanting()) or np.isnan(found.value).any():
         proof.tighten_by_rank(frame)
+    proof.tighten_by_axes(frame, costs, checked)
     loose = np.flatnonzero(frame.reach > proof.LOOSE)
     if len(left := wanting()) and 0 < len(loose) <= max(FEW_VARIABLES, len(left)):
         axes = sparse.eye_array(len(frame.reach), format="csr")[loose]
         axes = sparse.vstack([axes, -axes], format="csr")
         proof.tighten_by_axes(
-            frame, loose, proof.certificates(frame, axes, _solutions(frame, axes).multipliers)
+            frame, axes, proof.certificates(frame, axes, _solutions(frame, axes).multipliers)
         )
     bounds = checked.bounds(frame.reach)
     for k in wanting():

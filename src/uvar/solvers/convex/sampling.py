@@ -7,6 +7,7 @@ from scipy import sparse
 
 from uvar.compiled import Flags, Floats
 from uvar.solvers.convex import arithmetic as ar
+from uvar.solvers.convex.certificates import tighten_by_rank
 from uvar.solvers.convex.equations import solvable
 from uvar.solvers.convex.frame import Frame
 from uvar.solvers.convex.locating import Location
@@ -25,7 +26,7 @@ class Sampler:
         doubt = location.doubt / frame.unit + frame.noise()
         ordered = given.equation | (ar.upper(given.lo) <= ar.lower(given.hi))
         self.flat: Flags = given.equation | (ordered & (np.minimum(-frame.lo, frame.hi) <= doubt))
-        self.flat[frame.linear :] = False
+        self.flat[frame.linear :] = self.flat[given.counts == 0] = False
         rows, top = np.flatnonzero(self.flat), frame.hi < -frame.lo
         limits = Blurred(
             np.where(top, given.hi.value, given.lo.value), np.where(top, given.hi.error, given.lo.error)
@@ -44,14 +45,15 @@ class Sampler:
 
     def member(self) -> Floats:
         """One member, as the only row, or no rows."""
-        frame = self.frame
-        # Rounding off a solver's error finds a simple point where balls just touch.
-        grid = frame.scale * 2.0**-12
-        return self.proved(np.stack([frame.centre, np.rint(frame.centre / grid) * grid]))[:1]
+        centre, grid = self.frame.centre, self.frame.scale * 2.0**-12
+        # Rounding off a solver's error finds the one point of a set such as two balls that touch.
+        guesses = np.stack([centre, np.rint(centre / grid) * grid, np.zeros(len(centre))])
+        passes = self.frame.constraints.verdicts(ar.exactly(guesses))[0]
+        return (guesses[passes] if passes.any() else self.proved(guesses[:1]))[:1]
 
     def members(self, count: int, rng: np.random.Generator) -> Floats:
         frame, anchor = self.frame, self.member()
-        if not len(anchor) or self.equations is None or not len(frame.centre):
+        if not len(anchor) or self.equations is None or len(self.equations.rows) == len(frame.centre):
             return np.repeat(anchor, count, axis=0)
         held = np.flatnonzero(self.flat)[self.equations.rows]
         walk, found = _hit_and_run(frame, self.flat, frame.matrix[held], rng), []
@@ -75,14 +77,17 @@ def _hit_and_run(
     width, balls = len(frame.centre), len(frame.radii)
     free = np.flatnonzero(~flat & (np.minimum(-frame.lo, frame.hi) < np.inf))
     ends = np.abs([frame.lo[free], frame.hi[free]])
-    fence = np.full(width, 8 * ends[np.isfinite(ends)].max(initial=1))  # for an unbounded set
+    tighten_by_rank(frame)
+    usual = 8 * ends[np.isfinite(ends)].max(initial=1)
+    fence = np.where(np.isinf(frame.reach), usual, np.maximum(2 * frame.reach, 1))  # for an unbounded set
     matrix = sparse.vstack([frame.matrix[free], sparse.eye_array(width)], format="csr")
     lo, hi = np.append(frame.lo[free], -fence)[:, None], np.append(frame.hi[free], fence)[:, None]
-    walls = sparse.diags_array(1 / np.maximum(np.minimum(-lo, hi)[:, 0], 1e-12)) @ matrix
+    room = np.where(np.isfinite(hi - lo), (hi - lo) / 2, np.minimum(-lo, hi))
+    walls = sparse.diags_array(1 / np.maximum(room[:, 0], 1e-12)) @ matrix
     # The least-squares fit to white noise on the walls has the covariance of Dikin's ellipsoid.
     blocks = [
         [None, walls.T, held.T],
-        [walls, sparse.eye_array(len(lo)) / np.sqrt(fence[0]), None],
+        [walls, sparse.eye_array(len(lo)) / np.sqrt(usual), None],
         [held, None, None],
     ]
     try:
@@ -97,7 +102,7 @@ def _hit_and_run(
 
     def walk(count: int) -> Floats:
         points, push = np.zeros((width, count)), np.zeros((system.shape[0], count))
-        for _ in range(min(MOST_STEPS, 30 + 10 * width) if held.shape[0] < width else 0):
+        for _ in range(min(MOST_STEPS, 30 + 10 * width)):
             push[width : width + len(lo)] = rng.standard_normal((len(lo), count))
             step = system.solve(push)[:width]
             rows, rate = matrix @ points, matrix @ step

@@ -1,0 +1,100 @@
+"""Maximising local costs of a large banded program, each within a window of nearby variables.
+
+The variables outside a window stay at the frame's centre. A maximum there is the true one if its multipliers
+do not pull on them. If they do, the window is widened.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from uvar.compiled import Flags, Floats, Ints
+from uvar.solvers.convex import arithmetic as ar
+from uvar.solvers.convex.active_set import Answers, maximise
+from uvar.solvers.convex.frame import Frame
+
+# These count variables.
+WIDEST_ROW = 96
+WIDEST_WINDOW = 1280
+FIRST_MARGIN = 64
+FIRST_BLOCK, BLOCK = 16, 192  # the first is small, to learn cheaply how wide the margin must be
+
+PULL = 2e-9
+
+
+def maximise_locally(frame: Frame, costs: sparse.csr_array) -> Answers:
+    """The value is NaN for a cost that no window settles."""
+    count, height = costs.shape[0], len(frame.lo)
+    values, settled, found = np.full(count, np.nan), [np.zeros(0, np.int64)], [sparse.csr_array((0, height))]
+    if np.diff(frame.matrix.indptr).max(initial=0) <= WIDEST_ROW and (band := _Band(frame)).is_narrow():
+        costs = costs[:, band.order]
+        first, last = _spans(costs)
+        queue, margin, block = np.argsort(first, kind="stable"), FIRST_MARGIN, FIRST_BLOCK
+        queue = queue[(first < last)[queue] & (last - first <= BLOCK)[queue]]
+        while len(queue):
+            group, queue = np.split(queue, [np.searchsorted(first[queue], first[queue[0]] + block)])
+            # Opposite costs have far-apart maxima, so they are kept apart.
+            group = group[np.argsort(costs.data[costs.indptr[group]] > 0, kind="stable")]
+            reach, block, tried = margin, BLOCK, None
+            while len(group):
+                a, b = band.window(first[group].min(), last[group].max(), reach)
+                if b - a > WIDEST_WINDOW or (a, b) == tried:
+                    break
+                answers, good = band.solve(a, b, costs[group])
+                values[group[good]] = answers.values[good]
+                settled.append(group[good])
+                found.append(answers.multipliers[good])
+                group, reach, tried = group[~good & ~np.isnan(answers.values)], reach * 3 // 2, (a, b)
+                if len(group) > len(good) / 4 > 2:
+                    margin = reach
+    done = np.concatenate(settled)
+    place = sparse.csr_array((np.ones(len(done)), (done, np.arange(len(done)))), shape=(count, len(done)))
+    return Answers(values, place @ sparse.vstack(found, format="csr"))
+
+
+class _Band:
+    """A frame's rows and variables, in an order that keeps each row's variables close."""
+
+    def __init__(self, frame: Frame) -> None:
+        from scipy.sparse import csgraph
+
+        pattern = ar.with_data(frame.matrix, np.ones(frame.matrix.nnz))
+        graph = (pattern.T @ pattern).tocsr()
+        self.order = csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True)
+        pieces = csgraph.connected_components(graph, directed=False)[1][self.order]
+        self.piece_starts = np.flatnonzero(np.diff(pieces, prepend=-1, append=-1))
+        matrix = frame.matrix[:, self.order]
+        self.rows = np.argsort(_spans(matrix)[0], kind="stable")
+        self.matrix = matrix[self.rows]
+        self.lo: Floats = np.minimum(frame.lo[self.rows], 0)
+        self.hi: Floats = np.maximum(frame.hi[self.rows], 0)
+        self.first, last = _spans(self.matrix)
+        self.last = np.maximum.accumulate(last)
+
+    def is_narrow(self) -> bool:
+        return bool((self.last - self.first).max(initial=0) <= min(WIDEST_ROW, len(self.order) / 4))
+
+    def window(self, first: int, last: int, margin: int) -> tuple[int, int]:
+        """A margin around some variables. It stops where the program falls into unconnected pieces."""
+        before, after = np.searchsorted(self.piece_starts, [first + 1, last])
+        start, stop = self.piece_starts[before - 1], self.piece_starts[after]
+        return max(first - margin, start), min(last + margin, stop)
+
+    def solve(self, a: int, b: int, costs: sparse.csr_array) -> tuple[Answers, Flags]:
+        """The maxima over the variables a:b, and which of them hold for all the variables."""
+        near = slice(np.searchsorted(self.last, a, "right"), np.searchsorted(self.first, b))
+        rows, (left, right) = self.matrix[near], (max(a - WIDEST_ROW, 0), b + WIDEST_ROW)
+        values, y = maximise(rows[:, a:b], self.lo[near], self.hi[near], costs[:, a:b])
+        pull = abs(costs[:, left:right] - y @ rows[:, left:right]).sum(axis=1)
+        spread = sparse.csr_array(
+            (y.data, self.rows[near][y.indices], y.indptr), (len(values), len(self.rows))
+        )
+        return Answers(values, spread), (pull < PULL) | (values == np.inf)
+
+
+def _spans(matrix: sparse.csr_array) -> tuple[Ints, Ints]:
+    """Each row's first column, and one past its last."""
+    height, width = matrix.shape
+    first, last, rows = np.full(height, width), np.zeros(height, np.int64), ar.owners(matrix.indptr)
+    np.minimum.at(first, rows, matrix.indices.astype(np.int64))
+    np.maximum.at(last, rows, matrix.indices.astype(np.int64) + 1)
+    return first, last
