@@ -4,7 +4,7 @@
 
 Times are CPU seconds, the least of the repeats, with the two taking turns. Ours includes building the
 network and certifying the bounds; highspy's starts from a ready matrix. "Outside" is how far our bounds lie
-outside highspy's, which are good to about 1e-7.
+outside highspy's, which its tolerances can put a few times 1e-7 too far out.
 """
 
 import argparse

@@ -49,7 +49,7 @@ def locate(constraints: Constraints) -> Location:
         unsure |= (np.abs(view.ball_slacks(origin)) < RESOLUTION).any()
         if frame.violation(origin) > RESOLUTION and not _only_noise(frame):
             view = frame
-        elif (view.unit > 256 * frame.unit).any() and violation > 16:
+        elif violation > 0 and (view.unit > 2**12 * frame.unit).any():  # it came from afar
             view = frame
         elif unsure and zooms < ZOOMS:
             view, zooms = view.zoomed(RESOLUTION), zooms + 1
