@@ -214,3 +214,16 @@ def test_a_long_chain():
     assert abs(errors(capped.point)).max() < 1 and capped.cost < abs(errors(np.array(states))).sum()
     squared = of_region(*problem, within=False, psi=np.square)
     assert squared.point == pytest.approx(least_squares(errors, states, ftol=1e-14, xtol=1e-14).x, abs=1e-6)
+
+
+def test_a_chain_whose_readings_do_not_tell_its_sign():
+    rng, states = np.random.default_rng(0), [1.0]
+    for _ in range(29):
+        states.append(0.5 * states[-1] + 25 * states[-1] / (1 + states[-1] ** 2) + rng.uniform(-0.5, 0.5))
+    readings = np.square(states) / 20 + rng.uniform(-0.5, 0.5, 30)
+
+    def errors(x):
+        return np.concatenate([x[1:] - 0.5 * x[:-1] - 25 * x[:-1] / (1 + x[:-1] ** 2), x**2 / 20 - readings])
+
+    found = of_region(*region(30, lambda x: [near(error, 0, 0.5) for error in errors(x)]), within=True)
+    assert abs(errors(found.point)).max() < 0.5

@@ -24,8 +24,8 @@ def origin(gauges: Gauges) -> Floats:
     return z * gauges.units
 
 
-def solve(gauges: Gauges, margins: Floats) -> Floats | None:
-    """The best variables, with each row raised by its margin. None if Clarabel finds that there are none."""
+def solve(gauges: Gauges, margins: Floats) -> tuple[Floats | None, bool]:
+    """The variables, with each row raised by its margin, or None if it finds none; and are they the best?"""
     import clarabel
 
     start, size, count = origin(gauges), len(gauges.units), len(gauges.owners)
@@ -44,6 +44,7 @@ def solve(gauges: Gauges, margins: Floats) -> Floats | None:
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
+    settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = settings.reduced_tol_feas = 1e-8
     solution = clarabel.DefaultSolver(
         sparse.csc_array((len(stretch), len(stretch))),
         np.concatenate([np.zeros(size), np.ones(gauges.count)]),
@@ -53,7 +54,8 @@ def solve(gauges: Gauges, margins: Floats) -> Floats | None:
         settings,
     ).solve()
     z = start + np.array(solution.x[:size]) * gauges.units
-    return None if "Infeasible" in str(solution.status) or not np.isfinite(z).all() else z
+    status = str(solution.status)
+    return (z, "Solved" in status) if "Infeasible" not in status and np.isfinite(z).all() else (None, False)
 
 
 def _cones(gauges: Gauges, margins: Floats, start: Floats) -> tuple[sparse.csr_array, Floats]:

@@ -72,10 +72,13 @@ class Descent:
         member = sparse.csr_array((-np.ones(len(self._groups)), (np.arange(len(self._groups)), self._groups)))
         self._members = member.toarray() if self._dense else member
         self._duals: Floats | None = None
+        self._previous: tuple[Floats, float] | None = None
         self._damping = 0.0 if mu else np.nan
         self._shift = self._noise = 0.0
         self._steps, self._gain, self.converged = _ALL_STEPS, np.inf, False
-        self.mu = mu or 0.03 * max(float(np.mean(self._tops(values).clip(0))), 0.1)
+        tops = self._tops(values).clip(0)
+        tops[:scaled] *= self._prices(tops + 1e-3)[1][:scaled]
+        self.mu = mu or 0.03 * max(float(tops.mean()), 0.1)
 
     def path(self, until: float = 0.0) -> Iterator[Floats]:
         """The minimum for each barrier weight in turn. It ends early if the hard rows cannot be met."""
@@ -95,15 +98,28 @@ class Descent:
                 if penalty >= _LAST_PENALTY or (outweighs and failures.sum() > 0.9 * before):
                     return
                 self._penalties *= 10
+                self.converged = False
                 before, self.mu = failures.sum(), max(self.mu, 0.1 * fine / len(self._counts))
             elif close.any():
                 self._penalties[close] *= 10
                 self._firm |= close
-            elif self.mu > (last := max(until, _FINEST)) and self.mu > self._noise:
-                self.mu = self.mu / 10 if self.mu > 20 * last else last
             else:
-                self.converged = self._gain < 1e-7 * (1 + abs(state.merit))
-                return
+                # Once Newton's step gains less than the weight, the barrier leaves a gap of a weight a row.
+                is_fine = self.mu * len(state.values) < 1e-6 * (size + abs(state.merit))
+                self.converged |= is_fine and self._gain < self.mu and not self._damping
+                if self.mu <= max(last := max(until, _FINEST), self._noise):
+                    return
+                self._advance(self.mu / 10 if self.mu > 20 * last else last)
+
+    def _advance(self, mu: float) -> None:
+        """Lower the weight. The path ends nearly straight, so its last two points suggest the next."""
+        previous, self._previous, self.mu = self._previous, (self.z, self.mu), mu
+        self._damping *= mu > 1e-4
+        if previous and previous[1] > self._previous[1]:
+            ahead = self.z + (self.z - previous[0]) * (self._previous[1] - mu) / (
+                previous[1] - self._previous[1]
+            )
+            self.z = ahead if self._state(ahead).merit < self._state(self.z).merit else self.z
 
     def _values(self, z: Floats, blur: float) -> Floats:
         return np.asarray(self._signs * self._rows.values(z, blur)[self._source] + self._floors)

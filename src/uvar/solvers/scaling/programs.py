@@ -1,6 +1,7 @@
 """The point estimate of a convex program."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,43 +16,50 @@ from uvar.solvers.scaling.units import EQUATION, HARD, TOLERANCE
 _MARGIN = 5e-10  # of a row's reach: how far inside its limit the answer is put
 
 
-def estimate(gauges: Gauges, costs: Costs) -> Floats | None:
+class Solution(NamedTuple):
+    z: Floats
+    converged: bool
+
+
+def estimate(gauges: Gauges, costs: Costs) -> Solution | None:
     """The best variables. Limits are drawn in, to land surely inside; a flat set then needs them let out."""
     margins = _MARGIN * gauges.reach
-    z = _solved(gauges, costs, margins)
-    noise = gauges.noise(conic.origin(gauges) if z is None else z)
-    equations = gauges.all_owners == EQUATION
+    first = _solved(gauges, costs, margins)
+    noise = gauges.noise(first.z if first else conic.origin(gauges))
+    loose = TOLERANCE * gauges.reach + 3 * noise
+    strict = np.where(gauges.all_owners == EQUATION, loose, -noise)
 
-    def holds(z: Floats | None, strictly: bool) -> bool:
-        allowed = np.where(equations | (not strictly), TOLERANCE * gauges.reach + 3 * noise, -noise)
-        return z is not None and bool((gauges.excess(z) <= allowed).all())
+    def meeting(found: Solution | None, allowed: Floats) -> Solution | None:
+        return found if found and (gauges.excess(found.z) <= allowed).all() else None
 
-    if holds(z, strictly=True):
-        return z
-    if z is not None and holds(inner := _solved(gauges, costs, 8 * margins + 2 * noise), strictly=True):
-        return inner
-    for loosened in (0 * noise, noise + margins / 4):
-        if holds(flat := _solved(gauges, costs, -loosened), strictly=False):
-            return flat
-    return z if holds(z, strictly=False) else None
+    return (
+        meeting(first, strict)
+        or (first and meeting(_solved(gauges, costs, 8 * margins + 2 * noise), strict))
+        or meeting(_solved(gauges, costs, 0 * margins), loose)
+        or meeting(_solved(gauges, costs, -noise - margins / 4), loose)
+        or meeting(first, loose)
+    )
 
 
-def _solved(gauges: Gauges, costs: Costs, margins: Floats) -> Floats | None:
+def _solved(gauges: Gauges, costs: Costs, margins: Floats) -> Solution | None:
     if not gauges.program.variables or not len(margins):
-        return np.zeros(gauges.program.variables)
+        return Solution(np.zeros(gauges.program.variables), True)
     owners = gauges.all_owners
     margins = np.where((owners == HARD) | ((owners >= 0) & gauges.within), margins, 0)
-    if (z := linear.solve(gauges, margins)) is None:
-        z = conic.solve(gauges, margins)
-    solved = z is not None
-    if (solved and costs.linear and not len(gauges.ball_owners)) or (not solved and gauges.within):
-        return z
+    z, solved = conic.solve(gauges, margins) if (z := linear.solve(gauges, margins)) is None else (z, True)
+    if z is None and gauges.within:
+        return None
+    if z is not None and solved and costs.linear and not len(gauges.ball_owners):
+        return Solution(z, True)
     # A conic solver finds a point on a curved surface to half the digits, and takes vast scales for infinite.
-    z = conic.origin(gauges) if z is None else z
-    rows, mu = _Shifted(gauges, margins, z), 1e-6 if solved and costs.linear else None
-    *_, step = Descent(rows, rows.owners, costs, 0 * z, gauges.units, mu).path()
+    z, solved = conic.origin(gauges) if z is None else z, solved and costs.linear
+    rows = _Shifted(gauges, margins, z)
+    descent = Descent(rows, rows.owners, costs, 0 * z, gauges.units, 1e-6 if solved else None)
+    *_, step = descent.path()
     allowed = np.maximum(gauges.excess(z), 0) + TOLERANCE * gauges.reach + gauges.noise(z)
-    return z + step if (gauges.excess(z + step) <= allowed).all() else z
+    if (gauges.excess(z + step) <= allowed).all() and (descent.converged or not solved):
+        return Solution(z + step, descent.converged)
+    return Solution(z, solved)
 
 
 class _Shifted:

@@ -41,10 +41,10 @@ def of_program(
     gauges = Gauges(
         program, np.asarray(row_owners, np.int64), np.asarray(ball_owners, np.int64), len(levels), within
     )
-    if (z := programs.estimate(gauges, costs)) is None:
+    if (found := programs.estimate(gauges, costs)) is None:
         return None
-    point, scales = program.outputs.matrix @ z + program.outputs.offset.value, gauges.scales(z)
-    return Scaled(point, scales, float(costs.total(scales)), costs.convex)
+    point, scales = program.outputs.matrix @ found.z + program.outputs.offset.value, gauges.scales(found.z)
+    return Scaled(point, scales, float(costs.total(scales)), costs.convex and found.converged)
 
 
 @np.errstate(all="ignore")

@@ -16,6 +16,7 @@ from uvar.tape.structure import winding
 _SAMPLES, _MEMBERS = 512, 32
 _FEW, _SOME = 4, 8  # variables up to which a proof is tried, and up to which paving finds members
 _STARTS = 6
+_CUTS, _NARROW = 8, 30  # a range of more units than this may span islands
 _SETTLED = 3  # rough optima that are made exact, if they are near the best
 
 
@@ -45,8 +46,11 @@ def search(landscape: Landscape, guesses: Floats) -> tuple[Found | None, bool]:
     if not guided and not is_best(best):
         if hull() is None and landscape.within:
             return None, True
-        count = _MEMBERS * (hull() is not None and size <= _SOME)
-        points = np.concatenate([samples(), paving.members(whole, count, np.random.default_rng(0))])
+        points = samples()
+        if (box := hull()) is not None and size <= _SOME:
+            points = np.concatenate([points, paving.members(whole, _MEMBERS, np.random.default_rng(0))])
+        elif box is not None:
+            points[1] = _samples(_island(whole, box, landscape.sizes(points[0]).units))[0]
         starts = _varied(landscape, points, _STARTS if size <= 50 else 2)
         best, middle = _best_from(landscape, starts, best), starts[0]
     if is_best(best) or size > _FEW or not sides.all:
@@ -76,6 +80,22 @@ def _best_from(landscape: Landscape, starts: list[Floats], best: Found | None = 
             if (found := landscape.settle(rough[k])) and found.beats(best):
                 best = found
     return best
+
+
+def _island(region: Region, hull: Floats, units: Floats) -> Floats:
+    """The bounds of a part of the region. The middle of the whole may lie between islands, far from any."""
+    for _ in range(_CUTS):
+        widths = np.nan_to_num((hull[:, 1] - hull[:, 0]) / units, posinf=0)
+        if widths[k := widths.argmax()] < _NARROW:
+            break
+        lo, middle, hi = map(Number.of, (hull[k, 0], hull[k].mean(), hull[k, 1]))
+        for half in (Within(region.outputs[k], middle, hi), Within(region.outputs[k], lo, middle)):
+            if (box := paving.bounds(part := region.having([*region.conditions, half]))) is not None:
+                region, hull = part, box
+                break
+        else:
+            break
+    return hull
 
 
 def _one_turn(sides: Sides) -> list[Within]:
