@@ -6,7 +6,7 @@ from uvar.compiled import Flags, Floats, Ints
 from uvar.sets.base import Set
 from uvar.sets.box import Box
 
-FAR = 1000  # an endless set is drawn this many windows out, so that later sets can widen the view
+HUGE = 1e290  # as good as endless: Matplotlib overflows near the largest floats
 _CELLS = 1200  # across a window: finer than the pixels
 _TOLERANCE = 5e-4  # of a set's extent
 _MAX_ROUNDS = 24
@@ -26,17 +26,16 @@ def ends_of(values: Set) -> Floats:
     return np.column_stack([box.lo.ravel(), box.hi.ravel()])
 
 
+@np.errstate(all="ignore")
 def outline(values: Set, window: Floats) -> Floats:
     """An outer polygon of a convex set in the plane, anticlockwise. Only an endless set needs the window."""
-    ends, far = ends_of(values), widened(window, FAR)
-    if not (endless := ~np.isfinite(ends)).any():
-        window = ends
-    ends = np.where(endless, far, ends)
-    centre, units = window.mean(axis=1), np.diff(window)[:, 0]
-    if isinstance(values, Box) or not (units > 0).all():
+    if not (np.abs(ends := ends_of(values)) < HUGE).all():
+        ends = ends_of(values := values & Box(*window.T))
+    centre, units = ends.mean(axis=1), np.diff(ends)[:, 0]
+    if (units < 0).any():
+        return np.zeros((0, 2))
+    if isinstance(values, Box) or not units.all():
         return np.asarray(corners(ends[None])[0])
-    if endless.any():
-        values = values & Box(*ends.T)
     # Each side is a line of support. Where two meet, a third is tried between them, until no corner is loose.
     angles = np.arange(4) * np.pi / 2
     heights = ((ends - centre[:, None]) / units[:, None] * [-1, 1])[[0, 1, 0, 1], [1, 1, 0, 0]]
@@ -47,13 +46,13 @@ def outline(values: Set, window: Floats) -> Floats:
         meets = (heights + 1j * across) * np.exp(1j * angles)
         sides = np.abs(meets - np.roll(meets, 1))
         slack = np.minimum(sides, np.roll(sides, -1)) * np.sin(turns)
-        nearest = np.minimum(*(_distance(meets, np.roll(meets, k)) for k in (1, -1)))
-        if not (loose := np.flatnonzero(slack > _TOLERANCE * np.maximum(nearest, 1))).size:
+        if not len(loose := np.flatnonzero(slack > _TOLERANCE)):
             break
         new = angles[loose] + turns[loose] / 2
         normals = np.column_stack([np.cos(new), np.sin(new)])
         directions = normals * (units.min() / units)
-        found = (values.support(directions) - directions @ centre) / units.min()
+        rounding = 1e-15 * np.abs(directions) @ np.abs(centre)
+        found = (values.support(directions) - directions @ centre + rounding) / units.min()
         found = np.minimum(found, (normals @ polygon.T).max(axis=1))
         if np.isneginf(found).any():
             return np.zeros((0, 2))
@@ -61,12 +60,6 @@ def outline(values: Set, window: Floats) -> Floats:
             polygon = _cut(polygon, normal, height + _TOLERANCE / 1e3)
         angles, heights = np.insert(angles, loose + 1, new), np.insert(heights, loose + 1, found)
     return np.asarray(centre + polygon * units)
-
-
-def _distance(a: Floats, b: Floats) -> Floats:
-    """From zero to each segment, in the complex plane."""
-    share = np.nan_to_num((a / (a - b)).real).clip(0, 1)
-    return np.asarray(np.abs(a + share * (b - a)))
 
 
 def _cut(polygon: Floats, normal: Floats, height: float) -> Floats:
@@ -84,16 +77,15 @@ class Raster:
     """
 
     def __init__(self, inner: Floats, boundary: Floats, window: Floats) -> None:
-        beyond = np.geomspace(1 / _CELLS, FAR, 200)
-        steps = np.concatenate([-beyond[::-1], np.linspace(0, 1, _CELLS + 1), 1 + beyond])
-        self.edges = window[:, :1] + np.diff(window) * steps
+        self.edges = np.linspace(window[:, 0], window[:, 1], _CELLS + 1, axis=1)
         boxes = np.concatenate([inner, boundary])
+        boxes = boxes[((boxes[..., 0] <= window[:, 1]) & (boxes[..., 1] >= window[:, 0])).all(axis=1)]
         touched, held = [], []
         for axis, edges in enumerate(self.edges):
             first = np.searchsorted(edges[1:-1], boxes[:, axis, 0], side="right")
             touched += [first, np.maximum(np.searchsorted(edges[:-1], boxes[:, axis, 1]), first + 1)]
             held += [*np.searchsorted(edges[:-1] / 2 + edges[1:] / 2, inner[:, axis].T)]
-        self.outer, self.inner = (_covered(len(steps), *spans) for spans in (touched, held))
+        self.outer, self.inner = (_covered(_CELLS + 1, *spans) for spans in (touched, held))
 
     def boxes(self, cells: Flags) -> Floats:
         """Some cells, as one box for each run of them."""
@@ -114,8 +106,8 @@ class Raster:
         from scipy import ndimage
 
         groups = ndimage.find_objects(ndimage.label(self.outer, np.ones((3, 3)))[0])
-        index = np.array([[(span.start, span.stop) for span in group] for group in groups])
-        return np.asarray(self.edges[[[0], [1]], index])
+        index = np.array([[(span.start, span.stop) for span in group] for group in groups], int)
+        return np.asarray(self.edges[[[0], [1]], index.reshape(-1, 2, 2)])
 
 
 def _covered(size: int, left: Ints, right: Ints, bottom: Ints, top: Ints) -> Flags:

@@ -5,28 +5,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_rgba
-from matplotlib.patches import PathPatch, Rectangle
-from matplotlib.path import Path
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
 from uvar.compiled import Floats
 from uvar.sets.base import Set
 from uvar.sets.finite import Finite
 from uvar.sets.mixed import Mixed
 from uvar.views.canvas import COLOURS, INK, Picture, Ticks, literal
-from uvar.views.outlines import Raster, corners, outline
-from uvar.views.pieces import Pieces, hull, roomy, sharpened
+from uvar.views.paint import Painted, Painting, style
+from uvar.views.pieces import Pieces, roomy
 
 _SPECK = 0.008  # of the view: a smaller piece gets a dot
 _MAX_SPECKS = 100  # more are plain to see without
 _UNDECIDED, _ESTIMATE = "undecided", "estimate"
-_LAYER = "set"  # marks the one artist that stands for a set in a legend
+_LAYER, _NOTE = "set", "note"  # mark a set's key for the legend, and the text on empty axes
 
 
 def blank(count: int) -> list[Any]:
     """New axes for a set of `count` axes. Several are a lower triangle, row by row."""
     side = count - 1
-    size = (6.4, 2.2) if count == 1 else (6.4, 5.2) if count == 2 else (2.4 * side + 2.2, 2.3 * side + 1.6)
+    size = (7, 2.2) if count == 1 else (7, 5.2) if count == 2 else (2.4 * side + 2.2, 2.3 * side + 1.6)
     figure = Picture(figsize=size, dpi=100, layout="constrained")
     if count < 3:
         return [figure.add_subplot()]
@@ -76,15 +75,15 @@ def draw(
 
 
 class _Panel:
-    def __init__(self, ax: Any, labelled: list[bool], row: str | None) -> None:
+    def __init__(self, ax: Any, labelled: list[bool], label: str | None) -> None:
         """A set of one axis is drawn as bars, in the row of its label."""
-        self.ax, self.labelled, self.row = ax, [*labelled, True][:2], row if len(labelled) == 1 else None
+        self.ax, self.labelled, self.label = ax, [*labelled, True][:2], label
         self.is_line, self.is_empty = len(labelled) == 1, True
-        self.specks: list[tuple[Floats, Any]] = []
+        self.parts: list[tuple[Floats, Any]] = []
 
     def place(self, k: int, label: Any) -> float:
         axis = (self.ax.xaxis, self.ax.yaxis)[k]
-        text = literal((self.row or "") if self.is_line and k else label)
+        text = literal((self.label or "") if self.is_line and k else label)
         axis.update_units(text)
         return float(axis.convert_units(text))
 
@@ -96,50 +95,33 @@ class _Panel:
     def add(self, values: Set, axes: list[int], label: str | None, colour: Any) -> None:
         ax, pieces = self.ax, Pieces()
         if colour is None:
-            colour = COLOURS[sum(patch.get_gid() == _LAYER for patch in ax.patches) % len(COLOURS)]
+            colour = COLOURS[sum(artist.get_gid() == _LAYER for artist in ax.get_children()) % len(COLOURS)]
         pieces.add(values, axes, self.place)
         extent = pieces.extent()
         is_empty = extent[0, 0] > extent[0, 1]
         self.is_empty &= is_empty
         text = None if label is None or self.is_line else literal(label) + " (empty)" * bool(is_empty)
-        ax.add_artist(Rectangle((np.nan, np.nan), 0, 0, label=text, gid=_LAYER, **_style(colour, True)))
+        if isinstance(values, Finite):
+            ax.plot([], [], "o", color=colour, label=text, gid=_LAYER)
+        else:
+            self._key(text, gid=_LAYER, **style(colour, True))
         if is_empty:
             return
         ax.update_datalim((window := pieces.window(self.shown())).T)
-        window = roomy(window)
-        for proved in (False, True):
-            if points := pieces.points[proved]:
+        painting = Painting(pieces, roomy(window), colour)
+        ax.add_artist(Painted(painting, None if np.array_equal(window, extent) else pieces))
+        ax.add_artist(Line2D(*painting.sketch().T, visible=False))
+        self.parts.append((np.reshape(painting.parts, (-1, 2, 2)), colour))
+        for proved, points in pieces.points.items():
+            if points:
                 size, face = 7 if len(points) < 200 else 2.5, colour if proved else "none"
                 ax.plot(*np.transpose(points), "o", color=colour, mfc=face, ms=size)
-            polygons = [found for part in pieces.convex[proved] if len(found := outline(part, window))]
-            if polygons:
-                closed = (Path(np.vstack([polygon, polygon[:1]]), closed=True) for polygon in polygons)
-                self._fill(Path.make_compound_path(*closed), **_style(colour, proved))
-                self.specks.append((np.array([hull(polygon[..., None]) for polygon in polygons]), colour))
-        doubtful = bool(pieces.convex[False])
-        if pieces.paved:
-            inner, boundary = zip(*(sharpened(paved, window) for paved in pieces.paved), strict=True)
-            doubtful |= self._paint(Raster(np.concatenate(inner), np.concatenate(boundary), window), colour)
-        if doubtful:
-            ax.add_artist(Rectangle((np.nan, np.nan), 0, 0, label=_UNDECIDED, **_style(colour, False)))
+        if painting.is_doubtful:
+            self._key(_UNDECIDED, **style(colour, False))
 
-    def _paint(self, raster: Raster, colour: Any) -> bool:
-        """Returns whether any undecided part is thick enough to be seen."""
-        undecided = raster.outer & ~raster.inner
-        for proved, cells in ((True, raster.inner), (False, undecided)):
-            if cells.any():
-                polygons = corners(raster.boxes(cells))
-                self._fill(Path.make_compound_path_from_polys(polygons), **_style(colour, proved) | {"lw": 0})
-        rim = raster.rim()
-        strokes = Path(rim.reshape(-1, 2), np.tile([Path.MOVETO, Path.LINETO], len(rim)))
-        self._fill(strokes, fill=False, edgecolor=colour, lw=1.1, capstyle="round")
-        self.specks.append((raster.islands(), colour))
-        thick = undecided[:-8, :-8] & undecided[8:, :-8] & undecided[:-8, 8:] & undecided[8:, 8:]
-        return bool(thick.any() or not raster.inner.any())
-
-    def _fill(self, path: Path, **style: Any) -> None:
-        # Not add_patch: the part of an endless set that is out of view must not set the limits.
-        self.ax.add_artist(PathPatch(path, snap=False, joinstyle="round", in_layout=False, **style))
+    def _key(self, label: str | None, **looks: Any) -> None:
+        """An entry for the legend."""
+        self.ax.add_artist(Rectangle((np.nan, np.nan), 0, 0, label=label, **looks))
 
     def mark(self, point: Sequence[Any]) -> None:
         at = [self.place(k, x) if self.labelled[k] else x for k, x in enumerate([*point, None][:2])]
@@ -147,17 +129,17 @@ class _Panel:
 
     def frame(self) -> None:
         ax, shown = self.ax, self.shown()
-        notes = [text for text in ax.texts if text.get_gid() == _LAYER]
+        notes = [text for text in ax.texts if text.get_gid() == _NOTE]
         if self.is_empty and not np.isfinite(ax.dataLim.get_points()).all():
-            style = {"ha": "center", "va": "center", "transform": ax.transAxes, "gid": _LAYER}
-            ax.text(0.5, 0.5, "" if notes else "The set is empty", **style)
+            text = "" if notes else "The set is empty"
+            ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes, gid=_NOTE)
             ax.tick_params(colors="none")
             return
         for note in notes:
             note.remove()
             ax.tick_params(colors=ax.xaxis.label.get_color())
-        if self.is_empty and not ax.get_legend_handles_labels()[0]:
-            ax.add_artist(Rectangle((np.nan, np.nan), 0, 0, label="an empty set", color="none"))
+        if self.is_empty and (self.label is None or self.is_line):
+            self._key("an empty set", color="none")
         for k, axis in enumerate((ax.xaxis, ax.yaxis)):
             if self.labelled[k]:
                 shown[k] = -0.45, len(axis.get_majorticklocs()) - 0.55
@@ -167,25 +149,21 @@ class _Panel:
         ax.autoscale_view()
         if self.is_line:
             ax.tick_params(axis="y", length=0)
-        for boxes, colour in self.specks:
+        for boxes, colour in self.parts:
             small = (np.diff(boxes) < _SPECK * np.diff(shown)).all(axis=(1, 2))
             if 0 < small.sum() <= _MAX_SPECKS:
                 ax.plot(*boxes[small].mean(axis=2).T, "o", color=colour, ms=4)
 
 
-def _style(colour: Any, proved: bool) -> dict[str, Any]:
-    style = {"facecolor": to_rgba(colour, 0.35 if proved else 0.06), "edgecolor": colour, "lw": 1.3}
-    return style if proved else style | {"hatch": "////"}
-
-
 def _legend(panels: Sequence[Any]) -> None:
-    """One for all the panels. A grid has room for it beside the first."""
+    """One for all the panels, beside the first if there is sure to be room."""
     entries = {text: key for ax in panels for key, text in zip(*ax.get_legend_handles_labels(), strict=True)}
     if entries:
         order = sorted(entries, key=lambda text: text in (_UNDECIDED, _ESTIMATE))
-        beside = {"loc": "upper left", "bbox_to_anchor": (1.05, 1)} if panels[1:] else {}
+        has_room = len(panels) > 1 or isinstance(panels[0].figure, Picture)
+        beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0} if has_room else {}
         legend = panels[0].legend([entries[text] for text in order], order, fontsize=9, **beside)
-        legend.set_in_layout(False)
+        legend.set_in_layout(len(panels) == 1)
 
 
 def square_up(ax: Any) -> None:

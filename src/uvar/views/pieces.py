@@ -16,11 +16,10 @@ from uvar.sets.lazy import Convex
 from uvar.sets.mixed import Mixed
 from uvar.sets.paving import Paving
 from uvar.sets.union import Union
-from uvar.views.outlines import ends_of, widened
+from uvar.views.outlines import HUGE, ends_of, widened
 
 _BAR = np.array([-0.2, 0.2])  # about a label's place on its axis
 _STEPS = 400  # undecided boxes across a curved set
-_HUGE = 1e290  # Matplotlib overflows near the largest floats
 
 
 @dataclasses.dataclass
@@ -28,6 +27,13 @@ class Boxes:
     inner: Floats
     boundary: Floats
     source: Set | None = None  # which can be paved again, if the set is endless
+
+    def within(self, window: Floats) -> tuple[Floats, Floats]:
+        """Inner and undecided boxes that hold all that is in a window."""
+        if self.source is None or (np.abs(hull(self.inner, self.boundary)) < HUGE).all():
+            return self.inner, self.boundary
+        fine = (self.source & Box(*window.T)).pave(np.diff(window)[:, 0] / _STEPS)
+        return fine.inner, fine.boundary
 
 
 @dataclasses.dataclass
@@ -87,12 +93,12 @@ class Pieces:
     def window(self, shown: Floats) -> Floats:
         """The extent, with something in place of any infinite end. `shown` is what is already in view."""
         extent = self.extent()
-        endless = np.abs(extent) > _HUGE
+        endless = np.abs(extent) > HUGE
         if not endless.any():
             return extent
         is_shown = np.isfinite(shown).all()
         places = [extent[None], *([shown[None]] if is_shown else self._landmarks())]
-        known = hull(*(np.where(np.abs(x) > _HUGE, np.nan, x) for x in places))
+        known = hull(*(np.where(np.abs(x) > HUGE, np.nan, x) for x in places))
         known = roomy(np.where(known[:, :1] <= known[:, 1:], known, 0))
         known = known if is_shown else widened(known, 0.5)
         return np.where(endless, known, extent)
@@ -129,24 +135,8 @@ def _parts(values: Set, axes: Sequence[int]) -> Iterator[Set | Boxes]:
             yield from (Convex(program, shadow.shape) for program in programs)
         else:
             widths = np.diff(ends_of(values)[[*axes]])[:, 0]
-            paving = shadow.pave(widths / _STEPS if ((widths > 0) & (widths < _HUGE)).all() else None)
+            paving = shadow.pave(widths / _STEPS if ((widths > 0) & (widths < HUGE)).all() else None)
             yield Boxes(paving.inner, paving.boundary, shadow)
-
-
-def sharpened(paved: Boxes, window: Floats) -> tuple[Floats, Floats]:
-    """The inner and undecided boxes. An endless set is paved again, finely, in and near the window."""
-    if paved.source is None or (np.abs(hull(paved.inner, paved.boundary)) < _HUGE).all():
-        return paved.inner, paved.boundary
-    near = widened(window, 0.5)
-    fine = (paved.source & Box(*near.T)).pave(np.diff(window)[:, 0] / _STEPS)
-    found = [[fine.inner], [fine.boundary]]
-    for own, boxes in zip(found, (paved.inner, paved.boundary), strict=True):
-        for axis, side, keep in ((0, 0, np.less), (0, 1, np.greater), (1, 0, np.less), (1, 1, np.greater)):
-            outside = boxes[keep(boxes[:, axis, side], near[axis, side])]
-            cut = outside[:, axis, 1 - side]
-            cut[~keep(cut, near[axis, side])] = near[axis, side]
-            own.append(outside)
-    return np.concatenate(found[0]), np.concatenate(found[1])
 
 
 def hull(*groups: Any) -> Floats:
