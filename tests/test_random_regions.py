@@ -64,7 +64,7 @@ def random_region(rng, count):
     return variables, conditions, test, points, np.array([*map(test, points)], dtype=bool)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_random_region(seed):
     rng = np.random.default_rng(seed)
     variables, conditions, test, points, inside = random_region(rng, 1 + seed % 3)

@@ -34,7 +34,7 @@ _POOR = 0.25  # a form whose offset is this wide beside its linear part gets hel
 
 
 class Groups(NamedTuple):
-    """A template's inputs are its variables, its constants and then each leaf's limits."""
+    """A template's inputs are its variables, its constants, and each leaf's limits and whether they apply."""
 
     templates: Ints  # [template, (forms' first line, contractor's, end, leaves, constants, start of results)]
     results: Ints  # for each leaf of a template, rows: value, offset, defined, continuous and the slopes
@@ -121,7 +121,8 @@ def _run(leaves: Leaves, groups: Groups, bench: Bench, batch: Batch, count: int,
             leaf = groups.table[pairs[j, 0], 1] + k
             active = size == 1 or batch.states[pairs[j, 1], leaf] == NEEDED
             limits = (leaves.limits[leaf, 0], leaves.limits[leaf, 3]) if active else ENTIRE
-            put(inputs, width + template[4] + k, j, limits)
+            put(inputs, width + template[4] + 2 * k, j, limits)
+            put(inputs, width + template[4] + 2 * k + 1, j, (1.0 * active, 1.0 * active))
     forward(machine, template[1], template[2], inputs, known, poor)
     backward(machine, template[1], template[2], inputs, known, poor)
     for j in range(poor):

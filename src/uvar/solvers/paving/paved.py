@@ -67,9 +67,10 @@ def hull_of(boxes: Floats) -> Floats:
 def _volumes(boxes: Floats, shares: Floats) -> list[tuple[float, float]]:
     """Bounds on the volume of a share of each box, in a few sums. One row of `shares` may stand for all."""
     boxes, shares = (np.require(array, float, ["C", "W"]) for array in (boxes, shares))
-    return spread(
+    sums = spread(
         lambda run: _volume(boxes[run], shares[run] if len(shares) > 1 else shares), runs(len(boxes), 1 << 18)
     )
+    return [*sums]
 
 
 def _summed(a: float, b: float, towards: float) -> float:

@@ -3,21 +3,23 @@
 import dataclasses
 import functools
 import itertools
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from uvar.compiled import Floats, Ints
 from uvar.solvers.paving.forms import States
 from uvar.solvers.paving.paved import Paved, hull_of, scale_of, widths_of
-from uvar.solvers.paving.peeling import DEPTH, DONE, GONE, READY, Space, Yield, finish, sort_out
+from uvar.solvers.paving.peeling import DEPTH, GONE, READY, Space, Yield, finish, sort_out
 from uvar.solvers.paving.problem import AMPLE_WORK, DEFAULT_WORK, MEMORY, Problem
-from uvar.solvers.paving.rows import Rows
+from uvar.solvers.paving.rows import Pile, Rows
 from uvar.solvers.paving.shares import SCRATCH
 from uvar.solvers.paving.splitting import halved
-from uvar.solvers.paving.threads import joined, runs, spread
+from uvar.solvers.paving.threads import runs, spread
 
-_JOB_PARTS = 1 << 15
+_JOB_PARTS = 1 << 13
+_FEW = 96
 
 
 @dataclasses.dataclass
@@ -31,153 +33,178 @@ class _Front(Rows):
     parts: Floats
 
 
+class _Sorted(NamedTuple):
+    inner: Floats
+    front: _Front  # to be split
+    resting: _Front | None  # done or ready
+    work: int
+
+
 class Paver:
     def __init__(self, problem: Problem, resolution: Floats | None) -> None:
         self.problem, self.strict = problem, resolution is not None
         self.scale = scale_of(problem.domain) if resolution is None else resolution
-        self.inner: list[Floats] = []
-        self.done: list[_Front] = []
+        self.inner, self.boundary, self.shares = Pile(problem.size, 2), Pile(problem.size, 2), Pile(2)
         self.ready: list[_Front] = []
-        self.work = self.stored = 0
+        self.work = 0
 
     def paved(self) -> Paved:
         boxes, states = self.problem.start()
         boxes = _cored(boxes, self.problem.core)
         front = self._gathered([self._sorted(boxes, states.repeat(len(boxes), axis=0))])
-        return self._to_resolution(front) if self.strict else self._to_taste(front)
+        complete = self._to_resolution(front) if self.strict else self._to_taste(front)
+        return Paved(self.inner.rows, self.boundary.rows, complete, self.shares.rows)
 
-    def _to_resolution(self, front: _Front) -> Paved:
-        n = self.problem.size
-        room = MEMORY // (2 * (16 * n + 32))  # boxes, each of which is copied once
-        crowding = 2 * n + len(self.problem.conditions) / (8 * n + 16)
+    def _to_resolution(self, front: _Front) -> bool:
+        """False if the resolution was not reached everywhere."""
         cost = 0.0  # of a box in the last round
-        while (
-            len(front)
-            and self.work + cost * len(front) < AMPLE_WORK
-            and self.stored + crowding * len(front) < room
-        ):
-            before, count = self.work, len(front)
-            front = self._split(front)
+        while len(front):
+            strain = max(
+                (self.work + cost * len(front)) / AMPLE_WORK, 5 * len(front) * self._bytes()[1] / self._free()
+            )
+            if strain > 1:
+                break
+            before, resting = self.work, []
+            if strain > 0.05:  # work may run out, so the coarsest boxes go first
+                chosen = self._lengths(front) >= 0.7 * self._typical(front)
+                front, resting = front[chosen], [front[~chosen]]
+            count, front = len(front), _Front.of([*resting, self._split(front)])
             cost = (self.work - before) / count
-        results, coarser = [], 1.0
-        if self.ready:
-            ready = _Front.of(self.ready)
-            # Each part comes with inner boxes too. If they cannot all be had, all get fewer.
-            excess = ready.parts.sum() * 3 / max(room - self.stored - len(front), room / 8)
-            coarser = max(1.0, excess ** (1 / max(1, n - 1)))
-            if len(front):
-                coarser = max(coarser, np.median((widths_of(front.boxes) / self.scale).max(axis=1)))
-            load = np.cumsum(ready.parts / coarser ** (n - 1) + _JOB_PARTS / self.problem.batch_size)
-            ends = [0, *np.flatnonzero(np.diff(load // _JOB_PARTS)) + 1, len(ready)]
-            jobs = [ready[a:b] for a, b in itertools.pairwise(ends)]
-            results = [*itertools.chain(*spread(functools.partial(self._finished, coarser), jobs))]
-        reached = (
-            not len(front)
-            and coarser == 1
-            and all((widths_of(f.boxes) <= self.scale).all() for f in self.done)
-        )
-        return self._result(front, results, bool(reached))
+        self._keep(front)
+        complete = bool((widths_of(self.boundary.rows) <= self.scale).all())
+        return (not self.ready or self._finish(_Front.of(self.ready), self._typical(front))) and complete
 
-    def _to_taste(self, front: _Front) -> Paved:
+    def _finish(self, ready: _Front, finest: float) -> bool:
+        """Slice the boxes that are ready, to `finest` times the resolution, or as memory allows."""
+        power = max(1, self.problem.size - 1)
+        coarser = max(1.0, finest, (ready.parts.sum() * 2 * self._bytes()[0] / self._free()) ** (1 / power))
+        ready.parts = ready.parts / coarser**power + 1
+        load = np.cumsum(ready.parts + _JOB_PARTS / self.problem.batch_size)
+        ends = [0, *np.flatnonzero(np.diff(load // _JOB_PARTS)) + 1, len(ready)]
+        jobs, piles = (
+            [ready[a:b] for a, b in itertools.pairwise(ends)],
+            (self.inner, self.boundary, self.shares),
+        )
+        for pile in piles:
+            pile.expect(int(ready.parts.sum()))
+        for results in spread(functools.partial(self._finished, coarser), jobs):
+            for pile, rows in zip(itertools.cycle(piles), results):
+                pile.add(rows)
+        rounding = 2.0**-48 * np.abs(hull_of(ready.boxes)).max(axis=1) + 2.0**-449
+        return coarser == 1 and bool((rounding < self.scale).all())
+
+    def _bytes(self) -> tuple[int, int]:
+        """For a box that is finished, and for one that is not."""
+        return 16 * self.problem.size + 16, 16 * self.problem.size + 32 + len(self.problem.conditions)
+
+    def _free(self) -> int:
+        finished, waiting = self._bytes()
+        used = finished * (len(self.inner) + len(self.boundary)) + waiting * sum(map(len, self.ready))
+        return max(MEMORY * 3 // 4 - 2 * used, MEMORY // 64)
+
+    def _lengths(self, front: _Front) -> Floats:
+        return np.asarray(functools.reduce(np.maximum, (widths_of(front.boxes) / self.scale).T))
+
+    def _typical(self, front: _Front) -> float:
+        """The median length, or 0 if they are too far apart for that to mean much, as on an endless set."""
+        lengths = self._lengths(front[:: 1 + len(front) // 1000])
+        median = float(np.median(lengths)) if len(front) else 0.0
+        return median if lengths.max(initial=0) < 1e6 * median else 0.0
+
+    def _to_taste(self, front: _Front) -> bool:
         """Split the boxes that leave most in doubt, until the volume is known well or work runs out."""
-        n, sure, fixed = self.problem.size, np.zeros(2), np.empty((0, self.problem.size, 2))
-        seen = [0, 0]
-        while len(front) and self.work < DEFAULT_WORK and len(front) < 4 ** (5 + n):
-            inner = joined([fixed[:0], *self.inner[seen[0] :]])
-            fixed = hull_of(joined([fixed, inner, *(f.boxes for f in self.done[seen[1] :])]))[None]
-            seen, sure = [len(self.inner), len(self.done)], sure + _volumes(widths_of(inner)).sum()
-            whole = hull_of(np.concatenate([fixed, hull_of(front.boxes)[None]]))
+        sure, fixed, seen = 0.0, hull_of(front.boxes[:0]), (0, 0)
+        while len(front) and self.work < DEFAULT_WORK and len(front) < 4 ** (5 + self.problem.size):
+            inner, done = self.inner.rows[seen[0] :], self.boundary.rows[seen[1] :]
+            fixed = hull_of(np.concatenate([fixed[None], inner, done]))
+            sure, seen = sure + _volumes(inner).sum(), (len(self.inner), len(self.boundary))
+            whole = hull_of(np.stack([fixed, hull_of(front.boxes)]))
             self.scale = scale_of(whole)
             if len(front) < 256 or not np.isfinite(whole).all():
                 front = self._split(front)
                 continue
-            sides = widths_of(front.boxes)
-            volumes = _volumes(sides)
+            volumes, lengths = _volumes(front.boxes), self._lengths(front)
             doubts = volumes * (front.shares[:, 1] - front.shares[:, 0])
-            if len(front) >= 4096 and doubts.sum() < 1e-3 * (sure[0] + volumes @ front.shares[:, 0]):
+            if len(front) >= 4096 and doubts.sum() < 1e-3 * (sure + (volumes * front.shares[:, 0]).sum()):
                 break
             # Boxes count as well as shares, since they are what is drawn. Flat ones go by their length.
             doubts += 0.05 * volumes
-            lengths = functools.reduce(np.maximum, (sides / self.scale).T)
             chosen = ~(doubts < 0.5 * doubts.mean()) | (lengths > 4 * lengths.mean())
             self.work += 150 * len(front)
             front = _Front.of([front[~chosen], self._split(front[chosen])])
-        return self._result(front, [], True)
+        self._keep(front)
+        return True
 
-    def _result(self, front: _Front, finished: list[tuple[Floats, Floats, Floats]], complete: bool) -> Paved:
-        inner = joined([*self.inner, *(part[0] for part in finished)])
-        boundary = joined([front.boxes, *(f.boxes for f in self.done), *(part[1] for part in finished)])
-        shares = joined([front.shares, *(f.shares for f in self.done), *(part[2] for part in finished)])
-        return Paved(inner, boundary, complete, shares)
+    def _keep(self, front: _Front) -> None:
+        self.boundary.add(front.boxes)
+        self.shares.add(front.shares)
 
     def _split(self, front: _Front) -> _Front:
-        def job(run: slice) -> tuple[Floats, list[_Front], int]:
-            return self._sorted(
-                halved(front.boxes[run], front.fates[run]), front.states[run].repeat(2, axis=0)
-            )
+        def job(run: slice) -> _Sorted:
+            boxes, states = halved(front.boxes[run], front.fates[run]), front.states[run].repeat(2, axis=0)
+            # A round of few boxes is all overhead, so make those splits now that must come anyway.
+            while self.strict and len(boxes) < _FEW:
+                sizes = widths_of(boxes) / self.scale
+                if not 2 < sizes.max(axis=1).min() <= sizes.max() < 2.0**40:
+                    break
+                boxes, states = halved(boxes, sizes.argmax(axis=1)), states.repeat(2, axis=0)
+            return self._sorted(boxes, states)
 
         return self._gathered(spread(job, runs(len(front), self.problem.batch_size // 2)))
 
-    def _sorted(self, boxes: Floats, states: States) -> tuple[Floats, list[_Front], int]:
-        """The inner boxes; the boxes to split, those that are done and those that are ready; and the work."""
+    def _sorted(self, boxes: Floats, states: States) -> _Sorted:
         batch, work = self.problem.examine(boxes, states)
         count = len(boxes)
-        found = self._room(count * max(1, self.problem.size), count)
-        front = _Front(boxes, states, found.shares, np.empty(count, np.int64), np.empty(count))
-        sort_out(
-            self.problem.leaves,
-            batch,
-            self.scale,
-            self.strict,
-            self._space(),
-            found,
-            front.fates,
-            front.parts,
+        found = self._room(count * self.problem.size, count)
+        fates, parts = np.empty(count, np.int64), np.empty(count)
+        sort_out(self.problem.leaves, batch, self.scale, self.strict, self._space(), found, fates, parts)
+        front, resting = _Front(boxes, states, found.shares, fates, parts), fates < GONE
+        return _Sorted(
+            found.inner[: found.filled[0]],
+            front[fates > GONE],
+            front[resting] if resting.any() else None,
+            2 * work,
         )
-        kinds = [front.fates > GONE, front.fates == DONE, front.fates == READY]
-        fronts = [front[kind] if k == 0 or kind.any() else _NONE for k, kind in enumerate(kinds)]
-        return found.inner[: found.filled[0]].copy(), fronts, work * 2
 
-    def _gathered(self, results: list[tuple[Floats, list[_Front], int]]) -> _Front:
-        for inner, (_, done, ready), work in results:
-            self.inner.append(inner)
-            self.done += [done] if len(done) else []
-            self.ready += [ready] if len(ready) else []
-            self.work, self.stored = self.work + work, self.stored + len(inner) + len(done) + len(ready)
-        return _Front.of([fronts[0] for _, fronts, _ in results])
+    def _gathered(self, results: Iterable[_Sorted]) -> _Front:
+        fronts = []
+        for inner, front, resting, work in results:
+            self.inner.add(inner)
+            self.work += work
+            fronts.append(front)
+            if resting is not None:
+                ready = resting.fates == READY
+                if ready.any():
+                    self.ready.append(resting if ready.all() else resting[ready])
+                if not ready.all():
+                    self._keep(resting[~ready])
+        return _Front.of(fronts)
 
-    def _finished(self, coarser: float, ready: _Front) -> list[tuple[Floats, Floats, Floats]]:
+    def _finished(self, coarser: float, ready: _Front) -> list[Floats]:
+        """Inner boxes, boundary boxes and their shares, perhaps several times over."""
         batch, _ = self.problem.examine(ready.boxes, ready.states)
-        size = int(1.5 * ready.parts.sum() / coarser ** (self.problem.size - 1)) + len(ready) + 64
-        results, first = [], 0
+        results, first, size = [], 0, int(1.5 * ready.parts.sum()) + 64
         while first < len(ready):
-            found = self._room(3 * size, size)
+            found = self._room(2 * size, size)
             last = finish(self.problem.leaves, batch, first, self.scale * coarser, self._space(), found)
             inner, boundary = found.filled
-            results.append((found.inner[:inner], found.boundary[:boundary], found.shares[:boundary]))
+            results += [found.inner[:inner], found.boundary[:boundary], found.shares[:boundary]]
             first, size = last, size * (4 if last == first else 1)
         return results
 
     def _room(self, inner: int, boundary: int) -> Yield:
-        n = self.problem.size
-        return Yield(
-            np.empty((inner, n, 2)),
-            np.empty((boundary, n, 2)),
-            np.empty((boundary, 2)),
-            np.zeros(2, np.int64),
-        )
+        boxes = np.empty((inner + boundary, self.problem.size, 2))
+        return Yield(boxes[:inner], boxes[inner:], np.empty((boundary, 2)), np.zeros(2, np.int64))
 
     def _space(self) -> Space:
         n, listed = self.problem.size, np.empty(len(self.problem.conditions) + 1, np.int64)
-        return Space(np.empty((DEPTH, n, 2)), listed, np.empty(n), np.empty(SCRATCH))
+        return Space(
+            np.empty((DEPTH, n, 2)), np.empty((DEPTH, 2), np.int64), listed, np.empty(n), np.empty(SCRATCH)
+        )
 
 
-_EMPTY: Any = np.empty(0)
-_NONE = _Front(*[_EMPTY] * 5)
-
-
-def _volumes(sides: Floats) -> Floats:
-    return functools.reduce(np.multiply, sides.T, np.ones(len(sides)))
+def _volumes(boxes: Floats) -> Floats:
+    return np.asarray(functools.reduce(np.multiply, widths_of(boxes).T))
 
 
 def _cored(boxes: Floats, core: Floats) -> Floats:

@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 from uvar.compiled import Floats, Ints, inlined, internal, kernel
-from uvar.interval.rounding import INF, least, most
+from uvar.interval.rounding import EPS, INF, least, most
 from uvar.solvers.paving.examining import Batch
 from uvar.solvers.paving.forms import (
     FALSE,
     MAY,
     MUST,
     NEEDED,
-    OFFSET,
     OPEN,
     Leaves,
     States,
@@ -21,14 +20,16 @@ from uvar.solvers.paving.forms import (
     span,
 )
 from uvar.solvers.paving.shares import share_inside
-from uvar.solvers.paving.splitting import cut_point, divisible, score
+from uvar.solvers.paving.splitting import divisible, score
 
 # A box's fate, unless that is an axis to split. One that is READY has forms so good that they will do for all
 # of its parts, which then cost a tenth as much.
 GONE, DONE, READY = -1, -2, -3
-_FINE = 0.04  # the offset of such a form, beside the range of its linear part over a finished box
+_FINE = 0.04  # what such a form leaves in doubt, beside the range of its linear part over a finished box
 _MOST_PARTS = 2048
-DEPTH = 256
+_SLICE = 0.68  # of the resolution, which is what halving would leave on average
+_MOST_SLICES = 24  # at once. More would make long, thin inner boxes
+DEPTH = 64  # far more than so few parts need
 
 
 class Yield(NamedTuple):
@@ -42,6 +43,7 @@ class Yield(NamedTuple):
 
 class Space(NamedTuple):
     stack: Floats  # [DEPTH, axis, lo or hi]
+    plans: Ints  # beside the stack: an axis, and into how many slices to cut it
     listed: Ints  # the open leaves of one box
     scores: Floats
     scratch: Floats
@@ -71,13 +73,15 @@ def sort_out(
             leaves, box, listed, states, forms, space.scratch
         )
         fate = _widest(box, scale) if strict else DONE
-        parts[b] = _parts(leaves, box, listed, states, forms, scale) if fate >= 0 else INF
+        parts[b] = (
+            _parts(leaves, box, listed, states, forms, scale) if fate >= 0 and len(listed) <= 2 else INF
+        )
         if parts[b] <= _MOST_PARTS:
             fate = READY
         elif fate >= 0 or not strict:
-            # Poor forms may call for splitting an axis that is narrow enough already.
-            poor = score(leaves, box, states, forms, scale, 1.0, space.scores) > 0.1
-            floor, best = (2.0**-5 if poor else 1.0) if strict else 2.0**-50, 0.0
+            # Poor forms, or many, may call for splitting an axis that is narrow enough already.
+            poor = score(leaves, box, states, forms, scale, 1.0, space.scores) > 0.02 or len(listed) > 2
+            floor, best = (2.0**-4 if poor else 1.0) if strict else 2.0**-50, 0.0
             for axis in range(len(box)):
                 if space.scores[axis] > best and not box[axis, 1] - box[axis, 0] <= floor * scale[axis]:
                     fate, best = axis, space.scores[axis]
@@ -86,34 +90,39 @@ def sort_out(
 
 @kernel
 def finish(leaves: Leaves, batch: Batch, first: int, resolution: Floats, space: Space, found: Yield) -> int:
-    """Split boxes down to the resolution with the forms that they have. Returns where room ran out."""
-    stack, filled = space.stack, found.filled
+    """Slice boxes down to the resolution with the forms that they have. Returns where room ran out."""
+    stack, plans, filled = space.stack, space.plans, found.filled
     for b in range(first, len(batch.boxes)):
         if batch.verdicts[b] == FALSE:
             continue
         states, forms, before = batch.states[b], batch.forms[b], (filled[0], filled[1])
         listed, top = space.listed[: _list_open(states, space.listed)], 0
         copy_box(batch.boxes[b], stack[0])
+        plans[0, 1] = 1
         while top >= 0:
-            box, spare = stack[top], stack[top + 1]
-            if filled[0] + len(box) >= len(found.inner) or filled[1] == len(found.boundary):
+            if filled[0] + len(resolution) >= len(found.inner) or filled[1] == len(found.boundary):
                 filled[0], filled[1] = before
                 return b
-            if not _peel(leaves, box, listed, states, forms, spare, found):
-                top -= 1
+            # Take the next slice off the top of the stack, into the place where it stays if it is finished.
+            box, source, axis, count = found.boundary[filled[1]], stack[top], plans[top, 0], plans[top, 1]
+            copy_box(source, box)
+            if count > 1:
+                lo, hi = box[axis, 0], box[axis, 1]
+                box[axis, 1] = source[axis, 0] = least(hi, lo + (hi - lo) / count)
+            plans[top, 1] = count - 1
+            top -= count == 1
+            if not _peel(leaves, box, listed, states, forms, stack[top + 1], found):
                 continue
             axis = _widest(box, resolution)
             if axis >= 0 and top + 2 < DEPTH:
-                copy_box(box, spare)
-                box[axis, 0] = spare[axis, 1] = cut_point(box[axis, 0], box[axis, 1])
                 top += 1
+                copy_box(box, stack[top])
+                slices = (box[axis, 1] - box[axis, 0]) / (_SLICE * resolution[axis])
+                plans[top, 0], plans[top, 1] = axis, int(slices) + 1 if slices < _MOST_SLICES else 2
             else:
-                k = filled[1]
-                copy_box(box, found.boundary[k])
-                found.shares[k, 0], found.shares[k, 1] = share_inside(
-                    leaves, box, listed, states, forms, space.scratch
-                )
-                filled[1], top = k + 1, top - 1
+                shares = found.shares[filled[1]]
+                shares[0], shares[1] = share_inside(leaves, box, listed, states, forms, space.scratch)
+                filled[1] += 1
     return len(batch.boxes)
 
 
@@ -131,9 +140,9 @@ def _widest(box: Floats, resolution: Floats) -> int:
     """The axis that is furthest from the resolution, or DONE."""
     found, ratio = DONE, 1.0
     for axis in range(len(box)):
-        here = (box[axis, 1] - box[axis, 0]) / resolution[axis]
-        if here > ratio and divisible(box[axis, 0], box[axis, 1]):
-            found, ratio = axis, here
+        width = box[axis, 1] - box[axis, 0]
+        if width > ratio * resolution[axis] and divisible(box[axis, 0], box[axis, 1]):
+            found, ratio = axis, width / resolution[axis]
     return found
 
 
@@ -180,13 +189,17 @@ def _parts(
     """About how many finished boxes a plane through this one meets. Infinite unless the forms are fine."""
     for leaf in listed:
         at, slopes, axes = line(leaves, leaf, forms)
-        offset, smear = part(forms, at + OFFSET), 0.0
+        smear = doubt = 0.0
         for k in range(len(slopes)):
-            smear += abs(slopes[k]) * least(box[axes[k], 1] - box[axes[k], 0], resolution[axes[k]])
-        if states[leaf] != NEEDED or forms[at + MUST] == INF or not offset[1] - offset[0] <= _FINE * smear:
+            lo, hi = box[axes[k], 0], box[axes[k], 1]
+            smear += abs(slopes[k]) * least(hi - lo, resolution[axes[k]])
+            doubt += abs(slopes[k]) * most(-lo, hi) * (4 * EPS)
+        may, must = part(forms, at + MAY), part(forms, at + MUST)
+        doubt += most(must[0] - may[0] if must[0] > -INF else 0.0, may[1] - must[1] if must[1] < INF else 0.0)
+        if states[leaf] != NEEDED or not doubt < _FINE * smear:
             return INF
     cells, faces = 1.0, 0.0
     for axis in range(len(box)):
-        across = most(1.0, 1.4 * (box[axis, 1] - box[axis, 0]) / resolution[axis])
+        across = most(1.0, (box[axis, 1] - box[axis, 0]) / (_SLICE * resolution[axis]))
         cells, faces = cells * across, faces + 1 / across
     return cells * least(1.0, 0.6 * faces)

@@ -1,8 +1,10 @@
 """A region as the tables that the kernels read."""
 
+import functools
+
 import numpy as np
 
-from uvar.compiled import Floats, Ints
+from uvar.compiled import Flags, Floats, Ints
 from uvar.solvers.paving.examining import Batch, Bench, Groups, examine_all
 from uvar.solvers.paving.forms import FALSE, OPEN, SLOPES, Leaves, States, settle
 from uvar.solvers.paving.templates import grouped, recorded
@@ -13,6 +15,7 @@ from uvar.tape.graph import Tape
 # Work is counted, not timed, so that answers repeat. A unit is about a nanosecond on one core.
 DEFAULT_WORK, AMPLE_WORK = 8 * 10**8, 2 * 10**10
 MEMORY = 10**9  # bytes
+FEW = 16  # variables, up to which all may be split and the dense simplex method pays
 _COLUMNS = 120
 _FORM_NUMBERS = 1 << 19  # in one batch, so that they stay in the cache
 _CALL = 40_000  # the work that Python does round a batch
@@ -37,7 +40,7 @@ class Problem:
         sizes = [
             (len(first.variables), len(first.constants), len(first.leaves)) for first, *_ in shapes.values()
         ]
-        self._inputs = max(map(sum, sizes), default=1)
+        self._inputs = max((width + count + 2 * roots for width, count, roots in sizes), default=1)
         assembler = Assembler(tape, [str(k) for k in range(self._inputs)], {})
         templates, results, table, places = [], list[int](), [], list[tuple[int, int, int]]()
         used, curved, constants, self._form_size = list[int](), list[bool](), list[tuple[float, float]](), 0
@@ -79,6 +82,24 @@ class Problem:
             if isinstance(c, Within) and c.slot in axes and not c.angle:
                 for box, lo, hi in ((self.domain, c.lo.lo, c.hi.hi), (self.core, c.lo.hi, c.hi.lo)):
                     box[axes[c.slot]] = max(lo, box[axes[c.slot], 0]), min(hi, box[axes[c.slot], 1])
+
+    @functools.cached_property
+    def users(self) -> Ints:
+        """The group of each entry of `leaves.axes`."""
+        return np.arange(len(self.groups.table)).repeat(self.leaves.places[self.groups.table[:, 1], 2])
+
+    @functools.cached_property
+    def hubs(self) -> Flags:
+        """The variables that a good share of the groups use, as they do a curve's parameters."""
+        return np.bincount(self.leaves.axes, minlength=self.size) > max(10, len(self.groups.table) // 8)
+
+    def is_chain(self) -> bool:
+        """Whether there are many variables, and paths between them that miss the hubs."""
+        if self.size <= FEW:
+            return False
+        users, axes = (array[~self.hubs[self.leaves.axes]] for array in (self.users, self.leaves.axes))
+        linking = np.bincount(users)[users] > 1
+        return bool((np.bincount(axes[linking]) > 1).sum() > FEW // 2)
 
     def start(self) -> tuple[Floats, States]:
         """The first box and its states, or no box if the conditions are plainly false."""

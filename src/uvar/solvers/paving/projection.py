@@ -14,7 +14,6 @@ from uvar.solvers.paving.paved import Paved, hull_of, scale_of, widths_of
 from uvar.solvers.paving.problem import AMPLE_WORK, DEFAULT_WORK, MEMORY
 from uvar.solvers.paving.splitting import halved
 from uvar.solvers.paving.survey import Found, Survey
-from uvar.tape.conditions import Region
 
 _CROWD = 32  # boxes above one cell, past which their hidden axes are not split
 
@@ -22,9 +21,9 @@ _CROWD = 32  # boxes above one cell, past which their hidden axes are not split
 class _Layer:
     """One region's boxes."""
 
-    def __init__(self, region: Region) -> None:
-        self.survey = Survey(region, linear=0.0)
-        self.found, self.m = self.survey.start(), len(region.outputs)
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.found, self.m = self.survey.start(), survey.problem.outputs
         self._seen = hull_of(self.found.boxes[:0])
 
     def proved(self, cells: Floats, skipped: Flags) -> Ints:
@@ -72,11 +71,11 @@ class _Layer:
         self.survey.charge(400_000 + 600 * len(found))
 
 
-def projected(regions: Sequence[Region], resolution: Floats | None) -> Paved:
+def projected(surveys: Sequence[Survey], resolution: Floats | None) -> Paved:
     """The union of some regions with the same outputs."""
-    layers, m = [*map(_Layer, regions)], len(regions[0].outputs)
+    layers, m = [*map(_Layer, surveys)], surveys[0].problem.outputs
     inner, done = [np.empty((0, m, 2))], [np.empty((0, m, 2))]
-    budget = DEFAULT_WORK // (3 if layers[0].survey.large else 1) if resolution is None else AMPLE_WORK
+    budget = DEFAULT_WORK if resolution is None else AMPLE_WORK
     fixed, cells, spent = hull_of(inner[0]), np.empty((1, m, 2)), 0
     while True:
         cells = _covering(layers, len(cells), m)

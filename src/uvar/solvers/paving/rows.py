@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
+
 from uvar.compiled import Flags, Floats, Ints
-from uvar.solvers.paving.threads import joined
 
 
 class Rows:
@@ -23,4 +24,30 @@ class Rows:
 
     @classmethod
     def of(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(joined, zip(*(vars(part).values() for part in parts), strict=True)))
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+class Pile:
+    """An array that rows are added to. Room that is never written takes no memory."""
+
+    def __init__(self, *shape: int) -> None:
+        self._room, self._count = np.empty((1024, *shape)), 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def rows(self) -> Floats:
+        return self._room[: self._count]
+
+    def expect(self, more: int) -> None:
+        if self._count + more > len(self._room):
+            rows, self._room = self.rows, np.empty((2 * (self._count + more), *self._room.shape[1:]))
+            self._room[: self._count] = rows
+
+    def add(self, rows: Floats) -> None:
+        self.expect(len(rows))
+        self._room[self._count : self._count + len(rows)] = rows
+        self._count += len(rows)

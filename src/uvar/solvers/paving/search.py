@@ -9,15 +9,13 @@ from uvar.solvers.paving.contact import touching
 from uvar.solvers.paving.paved import hull_of, scale_of, widths_of
 from uvar.solvers.paving.problem import DEFAULT_WORK
 from uvar.solvers.paving.survey import Found, Survey
-from uvar.tape.conditions import Region
 
 _TOLERANCE = 1e-7  # of an output's width
 _OUTWARD = np.array([-1.0, 1.0])
 
 
-def extent(region: Region) -> Floats:
+def extent(survey: Survey) -> Floats:
     """The outputs' bounds, reversed if there is no point. The boxes that reach furthest are split first."""
-    survey = Survey(region, linear=0.02)
     found, m = survey.start(), survey.problem.outputs
     pool = found[:0]
     # The hull of the points that we have, and of the boxes that we are done with.
@@ -48,13 +46,12 @@ def extent(region: Region) -> Floats:
         survey.scale = scale_of(_hull(seen, hull_of(pool.boxes)))
         survey.charge(150_000 + 100 * len(pool) * survey.problem.size)
         chosen = np.zeros(len(pool), dtype=bool)
-        chosen[_furthest(pool, goal, max(2 if survey.large else 24, len(pool) // (4 * m)))[0]] = True
+        chosen[_furthest(pool, goal, max(survey.batch, len(pool) // (4 * m)))[0]] = True
         found, pool = survey.split(_clipped(pool[chosen], reached), goal), pool[~chosen]
     return _hull(_hull(result, reached), hull_of(pool.boxes[:, :m]))
 
 
-def has_point(region: Region) -> bool | None:
-    survey = Survey(region, linear=0.1)
+def has_point(survey: Survey) -> bool | None:
     found, settled = survey.start(), True
     for turn in itertools.count():
         if not len(found):
@@ -63,7 +60,7 @@ def has_point(region: Region) -> bool | None:
             return True
         stuck = found.stuck()
         if turn % 2 == 0 or stuck.any():
-            tried = found[:: 1 + len(found) // (1 if survey.large else 32)]
+            tried = found[:: 1 + len(found) // survey.batch]
             if survey.prove(tried, tried.amid())[0].any():
                 return True
         if survey.work > DEFAULT_WORK // 4:
@@ -75,12 +72,11 @@ def has_point(region: Region) -> bool | None:
     return False if settled else None
 
 
-def points_of(region: Region, n: int, rng: np.random.Generator) -> Floats:
+def points_of(survey: Survey, n: int, rng: np.random.Generator) -> Floats:
     """Up to `n` points. Each island gives one, and the rest are spread by volume."""
-    survey = Survey(region, linear=1.0)
     found, m = survey.start(), survey.problem.outputs
     kept = [found[:0]]
-    while len(found) and sum(map(len, kept)) + len(found) < 3000 and survey.work < DEFAULT_WORK // 4:
+    while len(found) and sum(map(len, kept)) + len(found) < 3000 and survey.work < DEFAULT_WORK // 16:
         final = found.stuck()
         kept.append(found[final])
         survey.scale = scale_of(hull_of(Found.of([*kept, found]).boxes))
@@ -97,12 +93,12 @@ def points_of(region: Region, n: int, rng: np.random.Generator) -> Floats:
     )
     sizes = np.log(widths_of(boxes[:, :m]) + 2.0**-500).sum(axis=1)
     weights = np.nan_to_num(np.exp(sizes - sizes.max())) * np.where(found.inside, 1, 0.5) + 1e-300
-    unseen, budget = np.ones(islands.max() + 1, dtype=bool), survey.work + DEFAULT_WORK + 50_000 * n
-    for _ in range(n if survey.large else 8):
+    unseen, work = np.ones(islands.max() + 1, dtype=bool), survey.work
+    for _ in range(8 * n if survey.batch == 1 else 8):
         # One box from each island that has no point yet, best of all one that is inside.
         order = np.argsort(rng.random(len(found)) - found.inside)
         firsts = order[np.unique(islands[order], return_index=True)[1]][unseen][:n]
-        count = 1 if survey.large else 2 * max(0, n - len(points))
+        count = 1 if survey.batch == 1 else 2 * max(0, n - len(points))
         rows = np.concatenate([firsts, rng.choice(len(found), count, p=weights / weights.sum())])
         share = rng.random((len(rows), survey.problem.size))
         lo, hi = boxes[rows, :, 0], boxes[rows, :, 1]
@@ -110,7 +106,8 @@ def points_of(region: Region, n: int, rng: np.random.Generator) -> Floats:
         unseen[islands[rows[proved]]] = False
         first = np.arange(len(rows)) < len(firsts)
         points = np.concatenate([tried[proved & first, :m], points, tried[proved & ~first, :m]])[:n]
-        if survey.work > budget or (len(points) == n and (not unseen.any() or len(unseen) > n)):
+        fruitless = survey.work - work > DEFAULT_WORK * (1 + len(points) / 8)
+        if fruitless or (len(points) == n and (not unseen.any() or len(unseen) > n or survey.batch == 1)):
             break
     return points
 

@@ -1,24 +1,18 @@
 """Narrow boxes of all a region's variables, hidden or not, and look for points in them."""
 
 import dataclasses
-import functools
 
 import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.solvers.paving.forms import FALSE, NEEDED, OPEN, TRUE, States
 from uvar.solvers.paving.paved import hull_of, middles_of, scale_of, widths_of
-from uvar.solvers.paving.problem import DEFAULT_WORK, Problem
-from uvar.solvers.paving.propagation import SLICES, Graph, propagate
+from uvar.solvers.paving.problem import FEW, Problem
 from uvar.solvers.paving.rows import Rows
 from uvar.solvers.paving.simplex import Tableau, tighten
 from uvar.solvers.paving.splitting import halved
 from uvar.solvers.paving.threads import runs
 from uvar.solvers.paving.witnesses import Prover
-from uvar.tape.conditions import Region
-
-_MANY = 16  # variables. With more, propagation takes the place of most splitting
-_HUB = 10  # leaves. A variable in more is worth splitting even then
 
 
 @dataclasses.dataclass
@@ -45,13 +39,17 @@ class Found(Rows):
 class Survey:
     """`linear` weighs a needed leaf's linear part in the scores. The simplex method needs no splits."""
 
-    def __init__(self, region: Region, linear: float) -> None:
-        self.problem = problem = Problem(region, continuity=True)
-        self.linear, self.large, self._work = linear, problem.size > _MANY, 0
+    batch = 24  # boxes that it pays to look at in one go
+
+    def __init__(self, problem: Problem, linear: float) -> None:
+        self.problem, self._work, small = problem, 0, problem.size <= FEW
         self.prover, self.scale = Prover(problem), scale_of(problem.domain)
-        self.leading = 0 if self.large else problem.outputs or problem.size
-        self._tableau = Tableau.sized(*((0, 0) if self.large else (len(problem.conditions), problem.size)))
-        self.hubs = np.bincount(problem.leaves.axes, minlength=problem.size) > (_HUB if self.large else -1)
+        self.linear, self.leading = (linear, problem.outputs or problem.size) if small else (1.0, 0)
+        self._tableau = Tableau.sized(len(problem.conditions) * small, problem.size * small)
+        # Among many variables, the rest follow from the hubs.
+        self.splittable = (
+            problem.hubs | (small or not problem.hubs.any()) | (np.arange(problem.size) < problem.outputs)
+        )
         self._needed = problem.start()[1] == NEEDED
 
     @property
@@ -69,7 +67,7 @@ class Survey:
             found = self.look(boxes, states, np.zeros(len(boxes), np.int64))
             self.scale = scale_of(hull_of(found.boxes))
             boxes, states = found.boxes, found.states
-            if self.large or not len(found) or found.inside[0] or not (widths_of(boxes) < 0.7 * before).any():
+            if not len(found) or found.inside[0] or not (widths_of(boxes) < 0.7 * before).any():
                 break
         return found
 
@@ -82,11 +80,6 @@ class Survey:
         """Narrow boxes in place. A side that is within the `goal` gets less effort."""
         problem, parts = self.problem, []
         goal = np.tile([np.inf, -np.inf], (self.leading, 1)) if goal is None else goal[: self.leading]
-        if self.large:
-            left = np.array(
-                [self._propagated(*pair, pinning=False) for pair in zip(boxes, states, strict=True)], bool
-            )
-            boxes, states, owners = boxes[left], states[left], owners[left]
         for run in runs(len(boxes), problem.batch_size):
             batch, work = problem.examine(boxes[run], states[run])
             tips = middles_of(batch.boxes)[:, None].repeat(max(1, 2 * self.leading), axis=1)
@@ -94,7 +87,7 @@ class Survey:
             more = tighten(problem.leaves, batch, goal, self.scale, self.linear, self._tableau, tips, scores)
             self._work += 2 * work + 3 * more + 100_000
             found = Found(
-                batch.boxes, batch.states, batch.verdicts == TRUE, scores * self.hubs, tips, owners[run]
+                batch.boxes, batch.states, batch.verdicts == TRUE, scores * self.splittable, tips, owners[run]
             )
             parts.append(found[batch.verdicts != FALSE])
         return Found.of(parts)
@@ -102,10 +95,6 @@ class Survey:
     def prove(self, found: Found, guesses: Floats, cells: Floats | None = None) -> tuple[Flags, Floats]:
         """Look for a point near each guess, or for one above all of a cell. Returns successes and points."""
         cells = found.boxes[:, :0] if cells is None else cells
-        if self.large:
-            guesses = np.array(
-                [self._dived(*row) for row in zip(found.boxes, found.states, guesses, strict=True)]
-            )
         widths = widths_of(found.boxes)
         scales = np.where(widths < np.inf, widths, 1 + np.abs(guesses))
         wanted = (found.states >= OPEN) | self._needed
@@ -114,41 +103,3 @@ class Survey:
             self.prover.prove(cells[r], guesses[r], scales[r], wanted[r]) for r in runs(len(found), size)
         ]
         return np.concatenate([r[0] for r in results]), np.concatenate([r[1] for r in results])
-
-    def _dived(self, box: Floats, states: States, guess: Floats) -> Floats:
-        """Fix the outputs at the guess, if they are few, and then each other variable in turn."""
-        box, outputs = box.copy(), self.problem.outputs
-        if outputs <= _MANY:
-            box[:outputs] = guess[:outputs, None]
-        self._propagated(box, states, pinning=True)
-        return middles_of(box)
-
-    def _propagated(self, box: Floats, states: States, pinning: bool) -> bool:
-        problem, graph = self.problem, self._graph
-        slices = problem.batch(np.empty((SLICES, problem.size, 2)), np.empty((SLICES, len(states)), np.int8))
-        graph.stale[:] = True
-        pins = np.argsort(problem.slots)[: problem.size * pinning]
-        left, work = propagate(
-            problem.leaves,
-            problem.groups,
-            problem.bench(),
-            slices,
-            graph,
-            box,
-            states,
-            pins,
-            DEFAULT_WORK // 2,
-        )
-        self._work += 2 * work + 100_000
-        return left
-
-    @functools.cached_property
-    def _graph(self) -> Graph:
-        problem = self.problem
-        _, first, count = problem.leaves.places[problem.groups.table[:, 1]].T
-        users, axes = np.arange(len(first)).repeat(count), problem.leaves.axes
-        newest = np.zeros(len(first), np.int64)  # variables are made in the order of the graph
-        np.maximum.at(newest, users, np.array(problem.slots)[axes])
-        starts = np.cumsum([0, *np.bincount(axes, minlength=problem.size)])
-        order = np.argsort(newest, kind="stable")
-        return Graph(order, starts, users[np.argsort(axes, kind="stable")], np.empty(len(first), dtype=bool))

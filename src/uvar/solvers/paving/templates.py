@@ -1,6 +1,7 @@
 """Find the conditions that have the same shape, and record the code for each shape once."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,8 +13,8 @@ from uvar.tape.graph import Node, Number, Tape, Variable
 from uvar.tape.operations import OPERATIONS
 from uvar.tape.structure import signed_sum, signed_terms
 
-# Steps whose arguments are earlier steps, and then each leaf's step and whether it is an angle.
-Shape = tuple[tuple[tuple[str, tuple[int, ...], Any], ...], tuple[tuple[int, bool], ...]]
+# Steps whose arguments are earlier steps. Then each leaf's step, and whether it is an angle and is partial.
+Shape = tuple[tuple[tuple[str, tuple[int, ...], Any], ...], tuple[tuple[int, bool, bool], ...]]
 _SMALL = 30  # steps
 
 
@@ -37,18 +38,22 @@ class Template:
 
 def grouped(tape: Tape, leaves: Sequence[Within]) -> dict[Shape, list[Group]]:
     """Each leaf is a group, unless long formulas share most of their work, as in a simulation."""
-    found: dict[Shape, list[Group]] = {}
     allowance = 2 * len(tape.ancestors(leaf.slot for leaf in leaves)) + 300
-    together: list[int] = []
-    for k in range(len(leaves)):
-        shaped = _shaped(tape, leaves, [k], _SMALL if allowance < 0 else math.inf)
-        if shaped is None:
-            together.append(k)
-        else:
+    found: dict[Shape, list[Group]] = {}
+    for limit in (math.inf, _SMALL):
+        found, together = {}, []
+        for k in range(len(leaves)):
+            if (shaped := _shaped(tape, leaves, [k], limit)) is None:
+                together.append(k)
+                continue
             allowance -= 0 if shaped[0] in found else len(shaped[0][0])
             found.setdefault(shaped[0], []).append(shaped[1])
-    if together and (shaped := _shaped(tape, leaves, together, math.inf)):
-        found.setdefault(shaped[0], []).append(shaped[1])
+            if allowance < 0 and limit > _SMALL:
+                break
+        else:
+            if together and (shaped := _shaped(tape, leaves, together, math.inf)):
+                found[shaped[0]] = [shaped[1]]
+            break
     return found
 
 
@@ -81,30 +86,39 @@ def _shaped(
                 group.variables.append(slot)
             steps.append((op, tuple([place(a, op == "power" and k == 1) for k, a in enumerate(args)]), data))
             places[slot] = len(steps) - 1
-    roots = tuple((place(leaves[k].slot), leaves[k].angle) for k in chosen)
+    roots = tuple((place(leaves[k].slot), leaves[k].angle, tape.partial[leaves[k].slot]) for k in chosen)
     return (tuple(steps), roots), group
 
 
 def recorded(tape: Tape, shape: Shape, width: int, constants: int, continuity: bool) -> Template:
     """Each leaf's value, form and tests, and its constraint. Without `continuity`, that test always fails."""
-    inputs = [tape.variable(Variable("state", str(k))) for k in range(width + constants + len(shape[1]))]
-    angles = any(angle for _, angle in shape[1])
-    # The forms are in copies of the variables, so that what is worked out from the originals is a constant.
-    moving = (
-        [tape.record(Node("or_entire", (slot,))) for slot in inputs[:width]] if angles else inputs[:width]
-    )
-    plain, slots = (_replayed(tape, shape, v, inputs[width:]) for v in (inputs[:width], moving))
-    originals = dict(zip(slots, plain, strict=True))
-    given = [Expr(tape, slots[step]) for step, _ in shape[1]]
-    roots = [_uncut(r, originals) if angle else r for r, (_, angle) in zip(given, shape[1], strict=True)]
-    zero, results = lift(tape, 0), list[int]()
-    for whole, root, form in zip(given, roots, linearise(roots, moving), strict=True):
-        tests = _defined(whole), _continuous(root) if continuity else zero
-        results += [x.slot for x in (root, form.offset, *tests, *(form.slopes.get(v, zero) for v in moving))]
-    constraints = [
-        tape.record(Node("congruent" if angle else "equal", (plain[step], limits), Variable("known", "")))
-        for (step, angle), limits in zip(shape[1], inputs[width + constants :], strict=True)
-    ]
+    steps, angles, partial = zip(*shape[1], strict=True)
+    inputs = [tape.variable(Variable("state", str(k))) for k in range(width + constants + 2 * len(steps))]
+    moving, extras = inputs[:width], inputs[width + constants :]
+    plain = slots = _replayed(tape, shape, moving, inputs[width:])
+    if any(angles):
+        # Take the forms in copies of the variables, so that `_uncut` can use the originals as constants.
+        moving = [tape.record(Node("or_entire", (slot,))) for slot in moving]
+        slots = _replayed(tape, shape, moving, inputs[width:])
+    originals, given = dict(zip(slots, plain, strict=True)), [Expr(tape, slots[step]) for step in steps]
+    roots = [_uncut(root, originals) if angle else root for root, angle in zip(given, angles, strict=True)]
+    zero, one = lift(tape, 0), lift(tape, 1)
+    defined = _defined(one, [*itertools.compress(given, partial)])
+    continuous = _continuous(one, roots) if continuity else zero
+    results, constraints = list[int](), []
+    for k, form in enumerate(linearise(roots, moving)):
+        slopes = (form.slopes.get(slot, zero) for slot in moving)
+        results += [
+            x.slot for x in (roots[k], form.offset, defined if partial[k] else one, continuous, *slopes)
+        ]
+        # A leaf that is switched off may be undefined without the others minding.
+        value = (
+            tape.apply("where", extras[2 * k + 1], plain[steps[k]], zero.slot)
+            if len(steps) > 1
+            else plain[steps[k]]
+        )
+        op = "congruent" if angles[k] else "equal"
+        constraints.append(tape.record(Node(op, (value, extras[2 * k]), Variable("known", ""))))
     return Template(results, constraints, _curved(shape))
 
 
@@ -129,25 +143,23 @@ def _uncut(angle: Expr, originals: dict[int, int]) -> Expr:
     return signed_sum(terms, lift(angle.tape, 0))
 
 
-def _defined(root: Expr) -> Expr:
-    tape = root.tape
-    test = _and_defined(lift(tape, 1), root)
-    for slot in tape.ancestors([root.slot]) if tape.partial[root.slot] else ():
+def _defined(test: Expr, roots: list[Expr]) -> Expr:
+    """A test that holds over a box only if the formulas are defined all over it."""
+    tape, test = test.tape, _and_defined(test, *roots)
+    for slot in tape.ancestors(root.slot for root in roots):
         if tape.nodes[slot].op == "tan":  # no double is a pole, but a box may hold one
-            test = abs(root.at(slot)).apply("less", 1e300).apply("where", test, 0)
+            test = abs(test.at(slot)).apply("less", 1e300).apply("where", test, 0)
     return test
 
 
-def _continuous(root: Expr) -> Expr:
-    """A test that holds over a box only if nothing in the formula jumps there."""
-    tape, test = root.tape, lift(root.tape, 1)
-    for z in map(root.at, tape.ancestors([root.slot])):
+def _continuous(test: Expr, roots: list[Expr]) -> Expr:
+    """A test that holds over a box only if nothing in the formulas jumps there."""
+    tape = test.tape
+    for z in map(test.at, tape.ancestors(root.slot for root in roots)):
         op, args, _ = tape.nodes[z.slot]
         if op == "less":
             test = z.apply("lower_end").apply("less", z.apply("upper_end")).apply("where", 0, test)
-        elif (
-            args and (rule := OPERATIONS[op].smooth) and (smooth := rule(z, *map(root.at, args))) is not None
-        ):
+        elif args and (rule := OPERATIONS[op].smooth) and (smooth := rule(z, *map(z.at, args))) is not None:
             test = smooth.apply("where", test, 0)
     return test
 

@@ -1,0 +1,106 @@
+"""Survey a long, sparse region, such as a trajectory. Propagation takes the place of splitting.
+
+On a tree of scalars that loses nothing. Round a loop, such as the two halves of a vector state make,
+boxes forget how values are linked, so linear programs on the forms tighten them.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from uvar.compiled import Flags, Floats, Ints
+from uvar.solvers.paving.forms import States
+from uvar.solvers.paving.paved import middles_of, widths_of
+from uvar.solvers.paving.problem import DEFAULT_WORK, Problem
+from uvar.solvers.paving.propagation import SLICES, Graph, propagate
+from uvar.solvers.paving.relaxation import Relaxation
+from uvar.solvers.paving.survey import Found, Survey
+
+_MOST_PROGRAMMED = 1_000_000  # the variables of a linear program, times those that it is asked to bound
+
+
+class ChainSurvey(Survey):
+    batch = 1
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem, linear=1.0)
+        users, axes, count = problem.users, problem.leaves.axes, len(problem.groups.table)
+        self.splittable = problem.hubs
+        newest = np.zeros(count, np.int64)  # variables are made in the order of the graph
+        np.maximum.at(newest, users, np.array(problem.slots)[axes])
+        starts = np.cumsum([0, *np.bincount(axes, minlength=problem.size)])
+        order, stale = np.argsort(newest, kind="stable"), np.empty(count, dtype=bool)
+        self._graph = Graph(order, starts, users[np.argsort(axes, kind="stable")], stale)
+        nodes = count + problem.size
+        links = sparse.coo_array((np.ones(len(axes)), (users, count + axes)), shape=(nodes, nodes))
+        self._loops = len(axes) > nodes - csgraph.connected_components(links, directed=False)[0]
+
+    def start(self) -> Found:
+        return self.tightened(super().start())
+
+    def tightened(self, found: Found) -> Found:
+        """One box or none, narrowed by linear programs: first where that improves the forms, then outputs."""
+        problem = self.problem
+        curved, outputs = (
+            np.unique(problem.leaves.axes[problem.leaves.curved]),
+            np.arange(max(1, problem.outputs)),
+        )
+        kept = 0.0  # of the widths, by the last pass
+        for turn in range(4 * self._loops):
+            if not len(found) or found.inside[0]:
+                break
+            box = found.boxes[0]
+            relaxation = Relaxation(problem, box, found.states[0])
+            last = (
+                turn == 3
+                or kept > 0.5
+                or relaxation.blur < 0.1
+                or not 0 < len(curved) * problem.size <= _MOST_PROGRAMMED
+            )
+            if len(axes := outputs if last else curved) * problem.size > 4 * _MOST_PROGRAMMED:
+                break
+            if (ends := relaxation.bounds(axes)) is None:
+                return found[:0]
+            kept = float(np.mean(np.nan_to_num(widths_of(ends) / widths_of(box[axes]), nan=1)))
+            box[axes] = np.clip(ends, box[axes, :1], box[axes, 1:])
+            self.charge(len(axes) * problem.size * 500)
+            found = self.look(found.boxes, found.states, found.owners)
+            if last:
+                break
+        return found
+
+    def look(self, boxes: Floats, states: States, owners: Ints, goal: Floats | None = None) -> Found:
+        left = np.array(
+            [self._propagated(*pair, pinning=False) for pair in zip(boxes, states, strict=True)], bool
+        )
+        return super().look(boxes[left], states[left], owners[left], goal)
+
+    def prove(self, found: Found, guesses: Floats, cells: Floats | None = None) -> tuple[Flags, Floats]:
+        better = [self._guess(*row) for row in zip(found.boxes, found.states, guesses, strict=True)]
+        return super().prove(found, np.array(better), cells)
+
+    def _guess(self, box: Floats, states: States, guess: Floats) -> Floats:
+        """A whole point that is likely to do, and that leans the way the outputs' guess does."""
+        outputs = max(1, self.problem.outputs)
+        if self._loops:
+            widths = widths_of(box[:outputs])
+            lean = np.nan_to_num((guess[:outputs] - middles_of(box[:outputs])) / widths, posinf=0, neginf=0)
+            direction = np.nan_to_num((lean + 1e-3) / widths, posinf=0, neginf=0)
+            points, _ = Relaxation(self.problem, box, states).extremes(np.array([direction, -direction]))
+            self.charge(self.problem.size * 50_000)
+            if len(points) == 2:
+                return np.asarray(points[1] + (0.5 + np.abs(lean).max()) * (points[0] - points[1]))
+        box = box.copy()
+        box[0] = guess[0]
+        self._propagated(box, states, pinning=True)
+        return middles_of(box)
+
+    def _propagated(self, box: Floats, states: States, pinning: bool) -> bool:
+        problem = self.problem
+        slices = problem.batch(np.empty((SLICES, problem.size, 2)), np.empty((SLICES, len(states)), np.int8))
+        self._graph.stale[:] = True
+        pins = np.argsort(problem.slots)[: problem.size * pinning]
+        tables = problem.leaves, problem.groups, problem.bench(), slices, self._graph
+        left, work = propagate(*tables, box, states, pins, DEFAULT_WORK // 2)
+        self.charge(2 * work + 100_000)
+        return left
