@@ -1,6 +1,5 @@
 """The point estimate of a network: the values at which its nodes' sets can shrink the most."""
 
-import copy
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +18,7 @@ from uvar.solvers.scaling.queries import Scaled, of_program, of_region
 from uvar.tape.conditions import LOWEST, leaves
 
 _MAX_ROUNDS = 20
+_NOTHING = 1e-9  # no cost is negative, so one below this cannot be beaten
 _UNFIT = 1e9  # the cost of a switch's state that the present values do not allow
 
 
@@ -35,10 +35,9 @@ class Estimate(dict[str, Any]):
     dropped: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        shown = (
-            f"{k}={np.round(v, 12).tolist() if isinstance(v, np.ndarray) else v!r}" for k, v in self.items()
-        )
-        listed = ", ".join(itertools.islice(shown, 12)) + ", ..." * (len(self) > 12)
+        with np.printoptions(threshold=12, linewidth=10**6):
+            shown = [f"{name}={value}" for name, value in itertools.islice(self.items(), 12)]
+        listed = ", ".join(shown) + ", ..." * (len(self) > 12)
         return f"Estimate({listed}; a {self.optimum} optimum of cost {self.cost:.6g})"
 
 
@@ -53,23 +52,42 @@ def estimate(problem: Problem, settings: Settings) -> Estimate | None:
     nodes = [*dict.fromkeys(problem.network.nodes.values())]
     result = Estimate()
     result.scales, result.cost, result.optimum = {}, 0.0, "global"
-    # A search does better on each separate part alone.
-    is_plain = not problem.states and all(node.cases[()].is_convex for node in nodes)  # type: ignore[union-attr]
-    for part in [nodes] if is_plain else problem.separate(nodes):
-        search = _Search(problem, part, settings)
-        if (found := search.best()) is None:
-            return None
-        states, scaled = found
-        result.update(search.values(scaled))
-        result.update({n: plain(problem.states[n][k]) for n, k in states.items() if n not in problem.chosen})
-        result.scales.update(
-            {n: scale for node, scale in zip(part, scaled.scales.tolist(), strict=True) for n in node.names}
-        )
-        result.cost += scaled.cost
-        result.optimum = result.optimum if scaled.is_global else "local"
-    if not is_plain:
-        result.update({name: result.pop(name) for name in problem.network.nodes if name in result})
+    if _are_convex(nodes):
+        return result if _extend(result, problem, nodes, settings) else None
+    # Nodes that restrict nothing can sit at their centres afterwards. In the search they would be in the way.
+    binding = {node for part in problem.parts for node in part}
+    for stage in ([n for n in nodes if n in binding], [n for n in nodes if n not in binding]):
+        convex, others = list[Node](), []
+        for part in problem.separate(stage):
+            if _are_convex(part):
+                convex += part
+            else:
+                others.append(part)  # a search does better on each part alone
+        for part in [convex] * bool(convex) + others:
+            if not _extend(result, problem, part, settings):
+                return None
+        problem = problem.fixing(result)
+    result.update({name: result.pop(name) for name in problem.network.nodes if name in result})
+    result.scales = {name: result.scales[name] for name in problem.network.nodes}
     return result
+
+
+def _are_convex(nodes: Sequence[Node]) -> bool:
+    return all(not (node.table or node.switches) and node.cases[()].is_convex for node in nodes)  # type: ignore[union-attr]
+
+
+def _extend(result: Estimate, problem: Problem, nodes: Sequence[Node], settings: Settings) -> bool:
+    search = _Search(problem, nodes, settings)
+    if (found := search.best()) is None:
+        return False
+    states, scaled = found
+    result.update(search.values(scaled))
+    result.update({n: plain(problem.states[n][k]) for n, k in states.items() if n not in problem.chosen})
+    scales = zip(nodes, scaled.scales.tolist(), strict=True)
+    result.scales.update({name: scale for node, scale in scales for name in node.names})
+    result.cost += scaled.cost
+    result.optimum = result.optimum if scaled.is_global or scaled.cost < _NOTHING else "local"
+    return True
 
 
 class _Search:
@@ -143,8 +161,7 @@ class _Search:
 
     def _costs(self, scaled: Scaled) -> list[Factor]:
         """What each switched node would cost at these values, in each of its cases."""
-        fixed = copy.copy(self.problem)
-        fixed.values = fixed.values | {name: np.array(value) for name, value in self.values(scaled).items()}
+        fixed = self.problem.fixing(self.values(scaled))
         factors = []
         for node in (node for node in self.nodes if node.switches):
             costs = np.full([len(fixed.states[name]) for name in node.switches], _UNFIT)

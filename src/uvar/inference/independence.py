@@ -14,8 +14,9 @@ from uvar.inference.independence_proofs import Verdict
 from uvar.inference.independence_subjects import on_network, on_set, spans
 from uvar.models.network import Independence, Network
 from uvar.sets.base import Set
-from uvar.sets.finite import Finite, as_row, picked
+from uvar.sets.finite import Finite
 from uvar.sets.mixed import Mixed
+from uvar.sets.rows import as_row, picked
 
 __all__ = ["Verdict", "factorises", "independent"]
 

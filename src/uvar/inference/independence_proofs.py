@@ -16,8 +16,9 @@ from uvar.inference.problem import linked
 from uvar.sets.algebra import meet
 from uvar.sets.base import Set
 from uvar.sets.box import Box
-from uvar.sets.finite import Finite, picked
+from uvar.sets.finite import Finite
 from uvar.sets.lazy import set_of
+from uvar.sets.rows import picked
 from uvar.sets.union import union
 from uvar.solvers.convex.queries import extremes
 from uvar.solvers.polyhedra.budget import TooLarge, budget
@@ -47,10 +48,13 @@ class Verdict:
         return self.holds
 
     def __repr__(self) -> str:
+        return f"Verdict({self})"
+
+    def __str__(self) -> str:
         word = {True: "yes", False: "no", None: "undecided"}[self.holds]
         point = self.counterexample
         shown = f"; counterexample {point.tolist() if isinstance(point, np.ndarray) else point}"
-        return f"Verdict({word}: {self.reason}{shown * (point is not None)})"
+        return f"{word}: {self.reason}{shown * (point is not None)}"
 
 
 class Split(NamedTuple):

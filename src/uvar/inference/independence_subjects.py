@@ -18,10 +18,11 @@ from uvar.inference.problem import Problem
 from uvar.inference.regions import region_of
 from uvar.models.network import Network
 from uvar.sets.base import Set
-from uvar.sets.finite import Finite, as_row, picked
+from uvar.sets.finite import Finite
 from uvar.sets.lazy import Convex
 from uvar.sets.mixed import Mixed
 from uvar.sets.regions import with_outputs
+from uvar.sets.rows import as_row, picked
 from uvar.sets.union import Union
 from uvar.solvers.polyhedra.regions import written_region
 from uvar.tape.conditions import Region

@@ -66,7 +66,12 @@ def reverse(prior: Set, mapping: Callable[[Any], Any]) -> Conditional:
 def information(mapping: Callable[[Any], Any], reading: Any, domain: Set | int | tuple[int, ...] = ()) -> Set:
     """Every x that could give this reading (definition 5). `domain` is a set of x, or just its shape."""
     whole = domain if isinstance(domain, Set) else Box(np.full(domain, -np.inf), np.inf)
-    return infer(_pair(whole, mapping), {"y": reading}).set("x")
+    try:
+        network = _pair(whole, mapping)
+    except InputError as error:
+        hint = "; if the map takes a vector, give its length as domain" * (domain == ())
+        raise InputError(f"{error}{hint}") from error.__cause__
+    return infer(network, {"y": reading}).set("x")
 
 
 def _pair(prior: Set, mapping: Callable[[Any], Any]) -> Network:

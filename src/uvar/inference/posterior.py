@@ -38,6 +38,10 @@ class Posterior:
         return f"Posterior of {listed or 'nothing'}, given {count} reading{'s' * (count != 1)}"
 
     @property
+    def network(self) -> Network:
+        return self._problem.network
+
+    @property
     def names(self) -> list[str]:
         """The names that have no reading, or only a partial one."""
         problem = self._problem

@@ -70,6 +70,14 @@ class Problem:
         )
         return other
 
+    def fixing(self, values: Mapping[str, Any]) -> "Problem":
+        """The problem with some more names known. Its `parts` stay as they were."""
+        other = copy.copy(self)
+        other.values = self.values | {n: np.array(value) for n, value in values.items() if n in self.shapes}
+        states = {name: _state(value) for name, value in values.items() if name in self.states}
+        other.chosen = self.chosen | {name: self.states[name].index(state) for name, state in states.items()}
+        return other
+
     @functools.cached_property
     def parts(self) -> list[list[Node]]:
         """The nodes that restrict anything, in groups that share no unknown value.
@@ -189,10 +197,7 @@ class Problem:
         states = self.states[name]
         if value is None and None not in states:
             return
-        listed = [*value] if isinstance(value, Finite | set | frozenset) else [value]
-        listed = [
-            tuple(np.ravel(item).tolist()) if isinstance(item, list | np.ndarray) else item for item in listed
-        ]
+        listed = [*map(_state, value if isinstance(value, Finite | set | frozenset) else [value])]
         for item in listed:
             if not isinstance(item, Set) and item not in states:
                 raise InputError(
@@ -202,6 +207,12 @@ class Problem:
         self.masks[name] = np.array(
             [value.contains(state) if is_set else state in listed for state in states]
         )
+
+
+def _state(value: Any) -> Any:
+    """A vector as a network keeps it."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return tuple(value) if isinstance(value, list) else value
 
 
 def linked(ties: Sequence[Sequence[Any]]) -> list[list[int]]:

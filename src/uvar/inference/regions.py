@@ -79,7 +79,8 @@ class _Writer:
         return all_of([])
 
     def _reading(self, name: str) -> list[int]:
-        return [self.tape.number(value) for value in self.problem.points[name].ravel().tolist()]
+        point = self.problem.values[name] if name in self.problem.values else self.problem.points[name]
+        return [self.tape.number(value) for value in point.ravel().tolist()]
 
     def _is(self, name: str, state: int) -> Condition:
         if name in self.branch.states or name in self.branch.options:

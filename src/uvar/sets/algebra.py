@@ -161,10 +161,7 @@ def projection(values: Set, axes: list[int], shape: Shape) -> Set:
 
 
 def section(values: Set, axes: list[int], numbers: Near, rest: list[int]) -> Set:
-    found = _lazy(regions.section(values.region(), axes, numbers, rest, True), (len(rest),))
-    if isinstance(found, Implicit) and values.programs() is not None:
-        return _lazy(regions.section(values.region(), axes, numbers, rest, False), found.shape)
-    return found
+    return _lazy(regions.section(values.region(), axes, numbers, rest), (len(rest),))
 
 
 def _lazy(region: Region, shape: Shape) -> Set:

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 else:
     from uvar.sets.deferred import algebra
 
-__all__ = ["Finite", "as_row", "is_number", "picked"]
-
 _MAX_PAIRS = 2_000_000
 _MAX_COPIES = 10_000  # of a convex set, in a sum that is kept as a union
 

@@ -30,15 +30,12 @@ def is_direct(region: Region) -> bool:
     return len(variables) == len(region.outputs)
 
 
-def pinned(region: Region, tape: Tape, values: Mapping[int, int], constants: bool = False) -> Region:
+def pinned(region: Region, tape: Tape, values: Mapping[int, int]) -> Region:
     """A copy on a tape, in which some axes equal the values in some slots.
 
-    A value takes its variable's place if it can, and otherwise gets an equation. So do `constants`
-    only on request, as a ball with a constant term no longer reads as convex.
+    A value takes its variable's place if it can, and otherwise gets an equation.
     """
-    outputs = {
-        region.outputs[k]: slot for k, slot in values.items() if constants or tape.nodes[slot].op != "number"
-    }
+    outputs = {region.outputs[k]: slot for k, slot in values.items()}
     copy = region.onto(
         tape, {k: slot for k, slot in outputs.items() if region.tape.nodes[k].op == "variable"}
     )
@@ -96,11 +93,9 @@ def preimage(region: Region, matrix: Near, offset: Near | None) -> Region:
     return copy.having(copy.conditions, space.outputs)
 
 
-def section(
-    region: Region, axes: Sequence[int], values: Near, rest: Sequence[int], constants: bool
-) -> Region:
+def section(region: Region, axes: Sequence[int], values: Near, rest: Sequence[int]) -> Region:
     tape = Tape()
-    copy = pinned(region, tape, dict(zip(axes, map(tape.number, values.numbers()), strict=True)), constants)
+    copy = pinned(region, tape, dict(zip(axes, map(tape.number, values.numbers()), strict=True)))
     return copy.having(copy.conditions, [copy.outputs[axis] for axis in rest])
 
 

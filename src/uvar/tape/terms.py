@@ -130,7 +130,8 @@ class Terms:
         if op in ("neg", "add", "sub"):
             return plus(values[0] if op != "neg" else ZERO, values[1] if op == "add" else negated(values[-1]))
         if op in ("mul", "square"):
-            return times(values[0], values[-1])
+            product = times(values[0], values[-1])
+            return product._replace(lo=max(product.lo, 0.0)) if op == "square" else product
         if op == "div":
             return times(values[0], factor) if (factor := reciprocal(values[1])) else None
         return _enclosed(op, values, data)

@@ -14,8 +14,9 @@ from uvar.errors import InputError
 from uvar.inference.posterior import Posterior
 from uvar.models.network import Network
 from uvar.sets.base import Set
-from uvar.sets.finite import Finite, as_row, is_number
+from uvar.sets.finite import Finite
 from uvar.sets.mixed import Mixed
+from uvar.sets.rows import as_row, is_number
 from uvar.views import graphs, panels
 from uvar.views.canvas import literal
 
@@ -47,7 +48,7 @@ def of_network(network: Network, options: Options) -> Any:
 
 def of_posterior(posterior: Posterior, options: Options) -> Any:
     """`axes` may be the names of nodes, and `point` a dict of their values, or False for no estimate."""
-    network, axes, point = posterior._problem.network, options.axes, options.point
+    network, axes, point = posterior.network, options.axes, options.point
     nodes = posterior.names
     if axes is not None and all(isinstance(axis, str) for axis in _listed(axes)) and _listed(axes):
         nodes, axes = [*network.named(axes)], None

@@ -119,11 +119,11 @@ class _Reader:
     def _ball(self, value: Sum, leaf: Within, centre: float) -> _Ball:
         level = reciprocal(leaf.hi) if leaf.hi.lo > 0 else None
         is_plain = (
-            value.constant == ZERO and leaf.lo.hi <= 0 and all(w.lo > 0 for w in value.weights.values())
+            value.constant.lo >= 0 and leaf.lo.hi <= 0 and all(w.lo > 0 for w in value.weights.values())
         )
         if level is None or not is_plain or (self.scaled and (centre != 0 or leaf.lo != LOWEST)):
             raise _NotConvex
-        rows = []
+        rows = [] if value.constant == ZERO else [Sum({}, _root(times(value.constant, level)))]
         for term, weight in value.weights.items():
             factor = _root(times(weight, level))
             rows.append(self.affine((Expr(self.tape, self.tape.nodes[term].args[0]) * factor).slot))
