@@ -184,9 +184,9 @@ class Descent:
             self._duals = np.maximum(mu / state.slacks + weights * (jacobian @ step), duals / 10)
             if (found := self._searched(state, _Newton(jacobian, weights, solve, step), gain, noise)) is None:
                 break
-            state = found
+            state, stalled = found, found.merit >= state.merit
             self._damping /= 5
-            if gain < max(noise, (1e-4 if mu <= _FINEST else 0.1) * mu):
+            if stalled or gain < max(noise, (1e-4 if mu <= _FINEST else 0.1) * mu):
                 break
         self.z = state.z
         return state
