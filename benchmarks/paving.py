@@ -26,7 +26,7 @@ import uvar as uv
 WORKLOADS = {
     "rings": (1, 1e-4, 2e-3),
     "wrong": (1, 1e-4, 2e-3),
-    "pose": (1, 0.01, 0.04),
+    "pose": (1, 0.01, 0.05),
     "exponentials": (2, 0.05, None),
 }
 FINE = {"rings": 1e-6, "pose": 1e-3, "exponentials": 0.05}

@@ -124,6 +124,20 @@ def test_a_long_chain_of_scalars():
     assert is_empty(region([*conditions, within(xs[95], lo=ends[95, 1] + 1e-4)], xs[0])) is True
 
 
+def test_a_chain_that_is_too_curved_for_one_set_of_forms():
+    xs, truth, (lo, hi) = unknowns(40), 0.3, (0.25, 0.35)
+    conditions = [within(xs[0], lo, hi)]
+    for k in range(1, 40):
+        truth = 3.7 * truth * (1 - truth)
+        images = [3.7 * x * (1 - x) for x in (lo, hi, np.clip(0.5, lo, hi))]
+        lo, hi = max(min(images) - 0.002, truth - 0.05), min(max(images) + 0.002, truth + 0.05)
+        conditions.append(within(xs[k] - 3.7 * xs[k - 1] * (1 - xs[k - 1]), -0.002, 0.002))
+        conditions.append(within(xs[k] - truth, -0.05, 0.05))
+    paved = pave(region(conditions, xs[-1]))
+    assert_volume(paved, hi - lo - 1e-14, 0.8)
+    assert lo <= paved.inner.min() <= paved.inner.max() <= hi
+
+
 def test_a_chain_keeps_its_islands():
     xs = unknowns(30)
     steps = [within(b - a - 0.01 * a.apply("sin"), -0.01, 0.01) for a, b in itertools.pairwise(xs)]

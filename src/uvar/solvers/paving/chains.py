@@ -10,12 +10,13 @@ from scipy.sparse import csgraph
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.solvers.paving.forms import States
-from uvar.solvers.paving.paved import middles_of, widths_of
+from uvar.solvers.paving.paved import middles_of, scale_of, widths_of
 from uvar.solvers.paving.problem import DEFAULT_WORK, Problem
 from uvar.solvers.paving.propagation import SLICES, Graph, propagate
 from uvar.solvers.paving.relaxation import Relaxation
 from uvar.solvers.paving.survey import Found, Survey
 
+_MOST_SHRINKS = 6
 _MOST_PROGRAMMED = 1_000_000  # the variables of a linear program, times those that it is asked to bound
 
 
@@ -53,7 +54,7 @@ class ChainSurvey(Survey):
             relaxation = Relaxation(problem, box, found.states[0])
             last = (
                 turn == 3
-                or kept > 0.5
+                or kept > 0.8
                 or relaxation.blur < 0.1
                 or not 0 < len(curved) * problem.size <= _MOST_PROGRAMMED
             )
@@ -79,19 +80,48 @@ class ChainSurvey(Survey):
         better = [self._guess(*row) for row in zip(found.boxes, found.states, guesses, strict=True)]
         return super().prove(found, np.array(better), cells)
 
+    def far_points(self, box: Floats, states: States, directions: Floats) -> tuple[Floats, bool]:
+        """Points that lie far along directions of the outputs, and whether their hull is proved inside.
+
+        Forms over a wide box may leave no room, so a smaller and smaller one follows the points.
+        """
+        trusted, points = box, np.empty((0, len(box)))
+        for turn in range(_MOST_SHRINKS):
+            relaxation = Relaxation(self.problem, trusted, states)
+            found, proved = relaxation.extremes(directions, sure=True)
+            self.charge(self.problem.size * (25_000 + 2_000 * len(directions)))
+            if proved.any():
+                return found[proved], True
+            if not self._loops and not turn:
+                ends = np.linspace(box[0, 0], box[0, 1], 21)[[1, -2]]
+                points = np.array([self._dived(box, states, end) for end in ends])
+                lo, hi = points.min(axis=0), points.max(axis=0)
+            elif len(
+                found := found if len(found) else relaxation.extremes(directions[[0, -1]], sure=False)[0]
+            ):
+                points = found
+                lo = hi = points.mean(axis=0)
+            else:
+                break
+            reach = widths_of(trusted) * (0.25 if lo is hi else 0.05)
+            trusted = np.clip(np.stack([lo - reach, hi + reach], axis=1), box[:, :1], box[:, 1:])
+        return points, False
+
     def _guess(self, box: Floats, states: States, guess: Floats) -> Floats:
         """A whole point that is likely to do, and that leans the way the outputs' guess does."""
-        outputs = max(1, self.problem.outputs)
         if self._loops:
-            widths = widths_of(box[:outputs])
-            lean = np.nan_to_num((guess[:outputs] - middles_of(box[:outputs])) / widths, posinf=0, neginf=0)
-            direction = np.nan_to_num((lean + 1e-3) / widths, posinf=0, neginf=0)
-            points, _ = Relaxation(self.problem, box, states).extremes(np.array([direction, -direction]))
-            self.charge(self.problem.size * 50_000)
-            if len(points) == 2:
-                return np.asarray(points[1] + (0.5 + np.abs(lean).max()) * (points[0] - points[1]))
+            leading = box[: max(1, self.problem.outputs)]
+            widths = scale_of(leading)
+            lean = np.clip((guess[: len(leading)] - middles_of(leading)) / widths, -0.5, 0.5)
+            points, _ = self.far_points(box, states, np.outer([1, -1], (lean + 1e-3) / widths))
+            if len(points):
+                return np.asarray(points[-1] + (0.5 + np.abs(lean).max()) * (points[0] - points[-1]))
+        return self._dived(box, states, guess[0])
+
+    def _dived(self, box: Floats, states: States, first: float) -> Floats:
+        """Fix the first variable, and then each other in turn."""
         box = box.copy()
-        box[0] = guess[0]
+        box[0] = first if np.isfinite(first) else box[0]
         self._propagated(box, states, pinning=True)
         return middles_of(box)
 

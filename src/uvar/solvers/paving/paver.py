@@ -41,7 +41,9 @@ class _Sorted(NamedTuple):
 
 
 class Paver:
-    def __init__(self, problem: Problem, resolution: Floats | None) -> None:
+    def __init__(self, problem: Problem, resolution: Floats | None, budget: int = DEFAULT_WORK) -> None:
+        """The `budget` is for the default resolution."""
+        self.budget = budget
         self.problem, self.strict = problem, resolution is not None
         self.scale = scale_of(problem.domain) if resolution is None else resolution
         self.inner, self.boundary, self.shares = Pile(problem.size, 2), Pile(problem.size, 2), Pile(2)
@@ -114,7 +116,7 @@ class Paver:
     def _to_taste(self, front: _Front) -> bool:
         """Split the boxes that leave most in doubt, until the volume is known well or work runs out."""
         sure, fixed, seen = 0.0, hull_of(front.boxes[:0]), (0, 0)
-        while len(front) and self.work < DEFAULT_WORK and len(front) < 4 ** (5 + self.problem.size):
+        while len(front) and self.work < self.budget and len(front) < 4 ** (5 + self.problem.size):
             inner, done = self.inner.rows[seen[0] :], self.boundary.rows[seen[1] :]
             fixed = hull_of(np.concatenate([fixed[None], inner, done]))
             sure, seen = sure + _volumes(inner).sum(), (len(self.inner), len(self.boundary))

@@ -15,7 +15,7 @@ from uvar.solvers.paving.chains import ChainSurvey
 from uvar.solvers.paving.contact import touching
 from uvar.solvers.paving.paved import Paved, hull_of
 from uvar.solvers.paving.paver import Paver
-from uvar.solvers.paving.problem import FEW, Problem
+from uvar.solvers.paving.problem import DEFAULT_WORK, FEW, Problem
 from uvar.solvers.paving.projection import projected
 from uvar.solvers.paving.rewriting import branches, is_plain
 from uvar.solvers.paving.search import extent, has_point, points_of
@@ -118,7 +118,7 @@ def _paved(parts: list[Region], widths: Floats | None) -> Paved:
     outputs = [Expr(tape, fresh(tape)) for _ in parts[0].outputs]
     union = any_of(shadow(survey, outputs) for survey in chains)
     region = Region(tape, (union,), tuple(output.slot for output in outputs))
-    return Paver(Problem(region, continuity=False), widths).paved()
+    return Paver(Problem(region, continuity=False), widths, DEFAULT_WORK // 16).paved()
 
 
 def _merged(intervals: Floats) -> Floats:

@@ -43,11 +43,14 @@ class Relaxation:
         """Upper bounds along directions of the leading axes."""
         return convex.support(self._program(self._may, np.arange(directions.shape[1])), directions)
 
-    def extremes(self, directions: Floats) -> tuple[Floats, Flags]:
-        """Points that are far along directions of the leading axes, and which are proved members."""
+    def extremes(self, directions: Floats, sure: bool) -> tuple[Floats, Flags]:
+        """Points that are far along directions of the leading axes, and which are proved members.
+
+        If `sure`, they are sought where the leaves must hold, and otherwise where they may.
+        """
         inset = _INSET * np.nan_to_num(abs(self._slopes) @ widths_of(self._box), posinf=0)
         inset = np.minimum(inset, 0.1 * widths_of(self._must))
-        limits = np.where(inset[:, None] >= 0, self._must + inset[:, None] * [1, -1], self._may)
+        limits = np.where(sure & (inset[:, None] >= 0), self._must + inset[:, None] * [1, -1], self._may)
         padded = np.pad(directions, [(0, 0), (0, len(self._box) - directions.shape[1])])
         points = convex.extremes(self._program(limits, np.arange(len(self._box))), padded)
         points = np.clip(points[np.isfinite(points).all(axis=1)], *self._box.T)

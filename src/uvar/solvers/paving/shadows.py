@@ -30,20 +30,21 @@ def shadow(survey: ChainSurvey, outputs: list[Expr]) -> Condition:
     parts = []
     for island in _islands(survey):
         box = island.boxes[0, : len(outputs)]
-        relaxation = Relaxation(survey.problem, island.boxes[0], island.states[0])
         ends = zip(outputs, box.tolist(), strict=True)
         outer = [Within(x.slot, Number(lo, lo, lo), Number(hi, hi, hi)) for x, (lo, hi) in ends]
         if len(outputs) in _GRID:
             directions = _directions(len(outputs)) / scale_of(box)
             if len(outputs) > 1:
-                limits = relaxation.support(directions).tolist()
+                limits = (
+                    Relaxation(survey.problem, island.boxes[0], island.states[0]).support(directions).tolist()
+                )
                 outer += [
                     _below(outputs, [*map(Fraction, a)], Fraction(b))
                     for a, b in zip(directions.tolist(), limits, strict=True)
                     if math.isfinite(b)
                 ]
-            points, proved = relaxation.extremes(directions)
-            parts += _inside(outputs, points[proved, : len(outputs)])
+            points, proved = survey.far_points(island.boxes[0], island.states[0], directions)
+            parts += _inside(outputs, points[:, : len(outputs)]) if proved else []
         parts.append(all_of(outer if island.inside[0] else [*outer, unknown]))
     return any_of(parts)
 
@@ -65,8 +66,7 @@ def _islands(survey: ChainSurvey) -> list[Found]:
     for label in np.unique(labels):
         box = hull_of(found.boxes[labels == label])[None]
         island = survey.look(box, whole.states.copy(), whole.owners)
-        shrunk = np.mean(widths_of(box) < 0.7 * widths_of(whole.boxes)) > 0.01
-        islands.append(survey.tightened(island) if shrunk else island)
+        islands.append(survey.tightened(island) if labels.any() or survey.problem.hubs.any() else island)
     return [island for island in islands if len(island)]
 
 
