@@ -109,6 +109,24 @@ def test_a_line_equals_linear_programs(seed):
     assert posterior.point_estimate(start=report.estimate)["c"] == pytest.approx(report.estimate["c"])
 
 
+@pytest.mark.parametrize("first", [1, -1])
+def test_many_linear_rows_with_gaps_and_a_large_offset(first):
+    rng = np.random.default_rng(0)
+    x = np.r_[first, rng.uniform(1, 3, 899)]
+    y, z = rng.uniform(-1, 1, (2, 900)) + [2 - np.log(np.abs(x)), 1 / x]
+    z[::2] = np.nan
+    sensor = {"y": "a + b * log(x) + e", "z": "(a - 5400123 + b) / x + f"}
+    system = uv.System({"a": {}, "b": {}}, None, {"d": sensor}, noise=dict.fromkeys("ef", uv.Box(-1, 1)))
+    report = uv.infer(system, {"x": x, "y": y + 5400123, "z": z}).report()
+    assert [c.readings for c in report.conflicts] == [("the log, row 0",)] * (first < 0)
+    rows = np.r_[np.c_[np.ones(900), np.log(np.abs(x))], np.c_[1 / x, 1 / x][1::2]][first < 0 :]
+    read = np.r_[y, z[1::2]][first < 0 :]
+    for name, d, offset in (("a", np.array([1, 0]), 5400123), ("b", np.array([0, 1]), 0)):
+        limits = np.r_[rows, -rows], np.r_[read + 1, 1 - read]
+        ends = [offset + s * linprog(s * d, *limits, bounds=(None, None)).fun for s in (1, -1)]
+        assert report.bounds[name] == pytest.approx(ends, abs=1e-6, rel=0)
+
+
 @pytest.mark.parametrize(
     ("states", "data", "given"),
     [

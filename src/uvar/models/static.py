@@ -11,7 +11,7 @@ from uvar.models.network import Network
 from uvar.models.nodes import Node
 from uvar.models.system import System
 from uvar.models.templates import Filled, Template, state_map
-from uvar.tape.graph import Curve, NamedCurve, Number
+from uvar.tape.graph import Curve, NamedCurve
 
 
 class Static:
@@ -25,8 +25,8 @@ class Static:
         for name, state in system.states.items():
             self._add(name, 1, (), state_map(state, name in given))
         for name, equation in system.outputs.equations.items():
-            template = Template(self.tape, [equation], {})
-            self._add(name, 1, template.states, Filled(template))
+            template = Template(self.tape, [equation], {}, {}, np.zeros((1, 1, 3)))
+            self._add(name, 1, template.states, Filled(template, 0))
 
     def add_rows(self, sensor: str, names: Sequence[str], values: Floats) -> None:
         """`values` is [row, readings and then known columns, lo or hi], with NaN for an empty cell."""
@@ -35,20 +35,21 @@ class Static:
         with np.errstate(over="ignore"):
             middle = np.where(values[..., 0] == values[..., 1], values[..., 0], (values / 2).sum(axis=2))
             numbers = np.dstack([middle, np.nextafter(values, [-np.inf, np.inf])])
-        readings, known = middle[:, : len(equations)], numbers[:, len(equations) :].tolist()
-        blurs = (numbers[:, : len(equations)] - readings[..., None]).tolist()
-        templates: dict[tuple[int, ...], Template] = {}  # by the readings that a row has
-        for row, (name, gaps) in enumerate(zip(names, np.isnan(readings).tolist(), strict=True)):
-            if not (present := tuple(k for k, gap in enumerate(gaps) if not gap)):
-                continue
-            if present not in templates:
-                templates[present] = Template(self.tape, [equations[k] for k in present], self.system.noises)
-            template = templates[present]
-            own = [Number(*known[row][columns.index(column)]) for column in template.known]
-            filled = Filled(template, own, [Number(*blurs[row][k]) for k in present])
-            self._add(name, len(present), template.states, filled)
-            self.evidence[name] = readings[row, present if len(present) > 1 else present[0]]
-            self.rows.append(name)
+        readings, known = middle[:, : len(equations)], numbers[:, len(equations) :].swapaxes(0, 1)
+        blurs = (numbers[:, : len(equations)] - readings[..., None]).swapaxes(0, 1)
+        alike: dict[tuple[int, ...], list[int]] = {}  # rows, by the readings that they have
+        for row, gaps in enumerate(np.isnan(readings).tolist()):
+            alike.setdefault(tuple(k for k, gap in enumerate(gaps) if not gap), []).append(row)
+        alike.pop((), None)
+        maps = {}
+        for present, rows in alike.items():
+            chosen, own = [equations[k] for k in present], dict(zip(columns, known[:, rows], strict=True))
+            template = Template(self.tape, chosen, self.system.noises, own, blurs[np.ix_(present, rows)])
+            maps |= {row: (present, Filled(template, k)) for k, row in enumerate(rows)}
+        for row, (present, filled) in sorted(maps.items()):
+            self._add(names[row], len(present), filled.template.states, filled)
+            self.evidence[names[row]] = readings[row, present if len(present) > 1 else present[0]]
+            self.rows.append(names[row])
         if outliers := self.system.outliers.get(sensor):
             span = outliers.of or len(names)
             for start in range(max(len(names) - span, 0) + 1):

@@ -4,16 +4,23 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from uvar.compiled import Floats
+from uvar.models import linear_rows
 from uvar.models.entries import UNBOUNDED, Bounds, Noise, State
 from uvar.models.maps import Relation
 from uvar.models.parts import Equation
+from uvar.solvers.convex.program import Program
 from uvar.tape.conditions import ZERO, Region, Within, fresh
 from uvar.tape.expr import PI, Expr, lift
 from uvar.tape.graph import Number, Tape
 from uvar.tape.relations import RelationTracer
-from uvar.tape.simplify import simplified
+from uvar.tape.simplify import simplified, substituted
 from uvar.tape.structure import signed_sum, signed_terms
 from uvar.tape.terms import negated
+
+_MANY_ROWS = 300
 
 
 def state_map(state: State, is_given: bool) -> Relation:
@@ -53,46 +60,72 @@ def _drawn(tracer: RelationTracer, bounds: Bounds) -> int:
 
 
 class Template:
-    """Formulas as one region, whose outputs are their values, their `states` and their `known` columns."""
+    """Formulas as one region, with the `numbers` that each row fills in.
 
-    def __init__(self, tape: Tape, equations: Sequence[Equation], noises: Mapping[str, Noise]) -> None:
+    The region's outputs are the formulas' values, their `states`, and then the places for those numbers.
+    """
+
+    def __init__(
+        self,
+        tape: Tape,
+        equations: Sequence[Equation],
+        noises: Mapping[str, Noise],
+        columns: Mapping[str, Floats],
+        blurs: Floats,
+    ) -> None:
+        """A column is [row, value or lo or hi]. So is each of the `blurs`: a reading, less its double."""
         tracer, slots = RelationTracer(Tape()), tuple(equation.slot for equation in equations)
         used, leaves = tape.variables(slots), dict[int, int]()
         for (kind, name), slot in used.items():
             leaves[slot] = _drawn(tracer, noises[name].within if kind == "noise" else UNBOUNDED)
         states, known = ([v for v in used if v.kind == kind] for kind in ("state", "known"))
-        self.states, self.known = tuple(v.name for v in states), [v.name for v in known]
+        self.states = tuple(variable.name for variable in states)
+        self.numbers = np.stack([*(columns[variable.name] for variable in known), *blurs], axis=1)
 
         values = [Expr(tracer.tape, s) for s in Region(tape, (), slots).onto(tracer.tape, leaves).outputs]
-        angles = [k for k, equation in enumerate(equations) if equation.angle]
-        for k in angles:
+        self.angles = tuple(k for k, equation in enumerate(equations) if equation.angle)
+        for k in self.angles:
             values[k] = signed_sum(signed_terms(values[k]), lift(tracer.tape, ZERO))
-        self.relation = Relation.of(tracer, values, [leaves[used[v]] for v in states + known], angles)
-        region = self.relation.region
+        exact = Relation.of(tracer, values, [leaves[used[v]] for v in states + known], self.angles).region
+        moved = {own: Expr(exact.tape, fresh(exact.tape)) for own in exact.outputs[: len(values)]}
+        sums = {own: (blur.at(own) + blur).slot for own, blur in moved.items()}
+        self.region = exact.having(
+            (substituted(exact.tape, condition, sums) for condition in exact.conditions),
+            [*exact.outputs, *(blur.slot for blur in moved.values())],
+        )
         # A noise that a column scales can move into the limits only once that column has its value.
-        self.simplifies = bool(known) and not {*region.variables()} <= {*region.outputs}
+        self._simplifies = bool(known) and not {*exact.variables()} <= {*exact.outputs}
+
+    def filled(self, row: int) -> Region:
+        tape, general = Tape(), self.region
+        numbers = [tape.number(Number(*number)) for number in self.numbers[row].tolist()]
+        count = len(general.outputs) - len(numbers)
+        region = general.onto(tape, dict(zip(general.outputs[count:], numbers, strict=True)))
+        region = region.having(region.conditions, region.outputs[:count])
+        return simplified(region) if self._simplifies else region
+
+    @functools.cached_property
+    def programs(self) -> list[Program] | None:
+        """Every row's program, if they can be made together and that is worth compiling for."""
+        if len(self.numbers) < _MANY_ROWS or (first := Relation(self.filled(0), True).program) is None:
+            return None
+        return linear_rows.programs(self.region, self.numbers, first)
 
 
 class Filled(Relation):
-    """A template with one row's `known` values. `blurs` say how far each reading may be from its double.
+    """One row of a template.
 
     It counts as definite even if its formulas may be undefined. A row that is wrong may hold anything,
     and an output only reports, so neither may restrict the states unless it is read.
     """
 
-    def __init__(
-        self, template: Template, known: Sequence[Number] = (), blurs: Sequence[Number] = ()
-    ) -> None:
-        self.template, self.known, self.blurs = template, known, blurs
-        self.is_definite, self.angles = True, template.relation.angles
+    def __init__(self, template: Template, row: int) -> None:
+        self.template, self.row, self.is_definite, self.angles = template, row, True, template.angles
 
     @functools.cached_property
     def region(self) -> Region:  # type: ignore[override]
-        tape, general = Tape(), self.template.relation.region
-        outputs = [fresh(tape) for _ in range(len(general.outputs) - len(self.known))]
-        slots = [*outputs, *map(tape.number, self.known)]
-        for k, blur in enumerate(self.blurs):
-            slots[k] = tape.apply("add", slots[k], tape.number(blur))
-        region = general.onto(tape, dict(zip(general.outputs, slots, strict=True)))
-        region = region.having(region.conditions, outputs)
-        return simplified(region) if self.template.simplifies else region
+        return self.template.filled(self.row)
+
+    @functools.cached_property
+    def program(self) -> Program | None:
+        return super().program if self.template.programs is None else self.template.programs[self.row]
