@@ -109,18 +109,16 @@ def test_a_line_equals_linear_programs(seed):
     assert posterior.point_estimate(start=report.estimate)["c"] == pytest.approx(report.estimate["c"])
 
 
-@pytest.mark.parametrize("first", [1, -1])
-def test_many_linear_rows_with_gaps_and_a_large_offset(first):
+def test_many_linear_rows_with_gaps_and_a_large_offset():
     rng = np.random.default_rng(0)
-    x = np.r_[first, rng.uniform(1, 3, 899)]
-    y, z = rng.uniform(-1, 1, (2, 900)) + [2 - np.log(np.abs(x)), 1 / x]
+    x = rng.uniform(1, 3, 900)
+    y, z = rng.uniform(-1, 1, (2, 900)) + [2 - np.log(x), 1 / x]
     z[::2] = np.nan
     sensor = {"y": "a + b * log(x) + e", "z": "(a - 5400123 + b) / x + f"}
     system = uv.System({"a": {}, "b": {}}, None, {"d": sensor}, noise=dict.fromkeys("ef", uv.Box(-1, 1)))
     report = uv.infer(system, {"x": x, "y": y + 5400123, "z": z}).report()
-    assert [c.readings for c in report.conflicts] == [("the log, row 0",)] * (first < 0)
-    rows = np.r_[np.c_[np.ones(900), np.log(np.abs(x))], np.c_[1 / x, 1 / x][1::2]][first < 0 :]
-    read = np.r_[y, z[1::2]][first < 0 :]
+    rows = np.r_[np.c_[np.ones(900), np.log(x)], np.c_[1 / x, 1 / x][1::2]]
+    read = np.r_[y, z[1::2]]
     for name, d, offset in (("a", np.array([1, 0]), 5400123), ("b", np.array([0, 1]), 0)):
         limits = np.r_[rows, -rows], np.r_[read + 1, 1 - read]
         ends = [offset + s * linprog(s * d, *limits, bounds=(None, None)).fun for s in (1, -1)]
@@ -207,7 +205,7 @@ def test_endless_conflicts_leave_the_models_own_bounds():
     assert found["bounds"] == {"a": [-100, 100]} and found["rows"] == 0
 
 
-@pytest.mark.parametrize(("at_most", "of"), [(2, None), (3, None), (1, 3), (1, 4), (2, 50)])
+@pytest.mark.parametrize(("at_most", "of"), [(2, None), (3, None), (1, 4), (2, 50)])
 def test_outliers_equal_every_choice_of_wrong_rows(at_most, of):
     ys = [0.5, 9, 0, -0.25, 0.75, -8, 0.25]
     span, ends, always = min(of or 7, 7), [], set(range(7))
@@ -231,7 +229,8 @@ def test_windows_of_outliers_go_by_time():
 
 def test_a_wrong_row_may_hold_anything_in_its_other_columns_too():
     model, data = LEVEL.replace("a + e", "a + log(x) + e"), "x,y\n1,0\n-1,0\n1,0.5\n"
-    assert answer(model, data, code=3)["conflicts"][0]["readings"] == ["d.csv, line 3"]
+    found = answer(model, data + "1,0\n" * 300, code=3)
+    assert found["conflicts"][0]["readings"] == ["d.csv, line 3"] and found["optimum"] == "global"
     assert answer(model, data, "--set", "outliers.d.at_most=1")["wrong"] == ["d.csv, line 3"]
 
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from uvar.files.sources import LogSource
 
 MAX_CONFLICTS = 5  # a report drops so many groups of readings, and then all that are left
+_FEW_ROWS = 100  # up to which the estimate is sought from many starts
 
 
 def static_posterior(
@@ -98,7 +99,8 @@ class StaticPosterior(Posterior):
         core = copy.copy(self)
         core._problem = copy.copy(problem)
         core._problem.network = copy.copy(problem.network)
-        core._problem.network.nodes = {n: v for n, v in problem.network.nodes.items() if n not in outputs}
+        kept = {*self._static.system.states, *problem.readings}
+        core._problem.network.nodes = {n: node for n, node in problem.network.nodes.items() if n in kept}
         if isinstance(start, Mapping):
             start = {name: guess for name, guess in start.items() if name not in outputs}
         found = Posterior.point_estimate(core, within, start, psi)
@@ -176,10 +178,10 @@ class StaticPosterior(Posterior):
         return (lo, hi) if 0 <= hi - lo < 0.99 * (bounds[1] - bounds[0]) else bounds
 
     def _estimate(self, bounds: Mapping[str, Bounds]) -> tuple[dict[str, float], str | None]:
-        """The search starts in the middle of the bounds, which has to do if it finds no possible point."""
+        """The middle of the bounds starts a costly search, and has to do if no possible point is found."""
         middle = {name: _middle(*ends) for name, ends in bounds.items()}
         try:
-            found = self.point_estimate(start=middle)
+            found = self.point_estimate(start=middle if len(self._problem.readings) > _FEW_ROWS else None)
         except InputError:
             return middle, None
         return {name: float((self._problem.points | found)[name]) for name in bounds}, found.optimum
