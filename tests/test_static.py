@@ -231,7 +231,14 @@ def test_a_wrong_row_may_hold_anything_in_its_other_columns_too():
     model, data = LEVEL.replace("a + e", "a + log(x) + e"), "x,y\n1,0\n-1,0\n1,0.5\n"
     found = answer(model, data + "1,0\n" * 300, code=3)
     assert found["conflicts"][0]["readings"] == ["d.csv, line 3"] and found["optimum"] == "global"
-    assert answer(model, data, "--set", "outliers.d.at_most=1")["wrong"] == ["d.csv, line 3"]
+    found = answer(model, data, "--set", "outliers.d.at_most=1")
+    assert found["wrong"] == ["d.csv, line 3"] and found["optimum"] == "global"
+
+
+def test_a_curve_with_a_wrong_row():
+    found = answer(LEVEL.replace("a + e", "a**3 + e"), column([8, 50, 8.5]), "--set=outliers.d.at_most=1")
+    assert_encloses(found["bounds"]["a"], 7.5 ** (1 / 3), 9 ** (1 / 3), 1e-3)
+    assert found["wrong"] == ["d.csv, line 3"] and 8 - 1e-6 <= found["estimate"]["a"] ** 3 <= 8.5
 
 
 @pytest.mark.parametrize(("shared_noise", "width"), [("true", 0), ("false", 2)])

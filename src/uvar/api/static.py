@@ -13,6 +13,7 @@ import numpy as np
 from uvar.errors import InputError
 from uvar.files.given import sorted_out
 from uvar.files.model_file import load
+from uvar.inference.contradictions import explanation
 from uvar.inference.estimates import Estimate
 from uvar.inference.posterior import Posterior
 from uvar.inference.problem import Problem
@@ -92,18 +93,19 @@ class StaticPosterior(Posterior):
         start: Mapping[str, Any] | None = None,
         psi: Callable[[Any], Any] | None = None,
     ) -> Estimate:
-        """Outputs that are not given follow from the states. In the search they would only be in the way."""
-        problem, tape = self._problem, self._static.tape
-        outputs = self._static.system.outputs.equations
-        outputs = {name: equation for name, equation in outputs.items() if name not in problem.readings}
-        core = copy.copy(self)
-        core._problem = copy.copy(problem)
-        core._problem.network = copy.copy(problem.network)
-        kept = {*self._static.system.states, *problem.readings}
-        core._problem.network.nodes = {n: node for n, node in problem.network.nodes.items() if n in kept}
+        """The search has only the states and the readings that it trusts. Other outputs then follow."""
+        problem, system, tape = self._problem, self._static.system, self._static.tape
+        dropped = explanation(problem) if problem.suspects and self.conflict() is None else []
+        evidence = {name: self._static.evidence[name] for name in problem.readings if name not in dropped}
+        outputs = {name: value for name, value in system.outputs.equations.items() if name not in evidence}
+        network = copy.copy(problem.network)
+        network.nodes = {n: node for n, node in network.nodes.items() if n in system.states or n in evidence}
         if isinstance(start, Mapping):
             start = {name: guess for name, guess in start.items() if name not in outputs}
-        found = Posterior.point_estimate(core, within, start, psi)
+        found = Posterior(Problem(network, evidence, 0)).point_estimate(within, start, psi)
+        found.dropped = (*dropped,)
+        if dropped and dropped != self.wrong():  # another explanation might cost less
+            found.optimum = "local"
         states = {Variable("state", name): value for name, value in (problem.points | found).items()}
         values = at_points(tape, [equation.slot for equation in outputs.values()], states)
         found.update(zip(outputs, map(float, values), strict=True))
