@@ -112,7 +112,7 @@ def test_a_line_equals_linear_programs(seed):
 def test_many_linear_rows_with_gaps_and_a_large_offset():
     rng = np.random.default_rng(0)
     x = rng.uniform(1, 3, 900)
-    y, z = rng.uniform(-1, 1, (2, 900)) + [2 - np.log(x), 1 / x]
+    y, z = rng.uniform(-1, 1, (2, 900)) + np.array([2 - np.log(x), 1 / x])
     z[::2] = np.nan
     sensor = {"y": "a + b * log(x) + e", "z": "(a - 5400123 + b) / x + f"}
     system = uv.System({"a": {}, "b": {}}, None, {"d": sensor}, noise=dict.fromkeys("ef", uv.Box(-1, 1)))

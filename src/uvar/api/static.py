@@ -13,7 +13,7 @@ import numpy as np
 from uvar.errors import InputError
 from uvar.files.given import sorted_out
 from uvar.files.model_file import load
-from uvar.inference.contradictions import explanation
+from uvar.inference.contradictions import explanation, is_impossible
 from uvar.inference.estimates import Estimate
 from uvar.inference.posterior import Posterior
 from uvar.inference.problem import Problem
@@ -95,7 +95,10 @@ class StaticPosterior(Posterior):
     ) -> Estimate:
         """The search has only the states and the readings that it trusts. Other outputs then follow."""
         problem, system, tape = self._problem, self._static.system, self._static.tape
-        dropped = explanation(problem) if problem.suspects and self.conflict() is None else []
+        dropped = self.wrong() if problem.suspects else []
+        trusted = problem.suspects.keys() - dropped
+        if trusted and self.conflict() is None and is_impossible(problem, problem.readings, trusted):
+            dropped = explanation(problem)
         evidence = {name: self._static.evidence[name] for name in problem.readings if name not in dropped}
         outputs = {name: value for name, value in system.outputs.equations.items() if name not in evidence}
         network = copy.copy(problem.network)
