@@ -41,7 +41,7 @@ class Static:
         for row, gaps in enumerate(np.isnan(readings).tolist()):
             alike.setdefault(tuple(k for k, gap in enumerate(gaps) if not gap), []).append(row)
         alike.pop((), None)
-        maps = {}
+        maps: dict[int, tuple[tuple[int, ...], Filled]] = {}
         for present, rows in alike.items():
             chosen, own = [equations[k] for k in present], dict(zip(columns, known[:, rows], strict=True))
             template = Template(self.tape, chosen, self.system.noises, own, blurs[np.ix_(present, rows)])
