@@ -62,6 +62,18 @@ def test_the_image_of_a_box_in_polar_coordinates():
     assert (contains(sector, [1, 1]), contains(sector, [0.5, 0.5])) == (True, False)
 
 
+def test_a_heading_with_no_limits():
+    x, y, heading = unknowns(3)
+    seen = [
+        within((-y).apply("atan2", b - x) - heading - a, -0.125, 0.125, angle=True)
+        for b, a in [(-1, 0), (1, 1.5)]
+    ]
+    # The two beacons are between 1.25 and 1.75 radians apart, so the place is between two arcs.
+    place = region([within(x, -5, 5), within(y, -5, 5), *seen], y)
+    assert 0 <= bounds(place)[0, 1] - 1 / math.tan(0.625) < 1e-5
+    assert is_empty(region([*place.conditions, within(y, lo=1.39)], y)) is True
+
+
 def test_a_jump_leaves_a_gap_in_an_image():
     (x,) = unknowns(1)
     image = region([within(x, -1, 1)], x * x * x + where(x < 0, 0, 0.125))

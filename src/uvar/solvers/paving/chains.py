@@ -26,7 +26,9 @@ class ChainSurvey(Survey):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, linear=1.0)
         users, axes, count = problem.users, problem.leaves.axes, len(problem.groups.table)
-        self.splittable = problem.hubs
+        # Propagation cannot choose between the parts of an "or", but a narrow output often does.
+        choices = problem.outputs <= 3 and not self.needed.all()
+        self.splittable = problem.hubs | (np.arange(problem.size) < problem.outputs * choices)
         newest = np.zeros(count, np.int64)  # variables are made in the order of the graph
         np.maximum.at(newest, users, np.array(problem.slots)[axes])
         starts = np.cumsum([0, *np.bincount(axes, minlength=problem.size)])

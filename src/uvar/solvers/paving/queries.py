@@ -17,7 +17,7 @@ from uvar.solvers.paving.paved import Paved, hull_of
 from uvar.solvers.paving.paver import Paver
 from uvar.solvers.paving.problem import DEFAULT_WORK, FEW, Problem
 from uvar.solvers.paving.projection import projected
-from uvar.solvers.paving.rewriting import branches, is_plain
+from uvar.solvers.paving.rewriting import branches, is_plain, with_one_turn
 from uvar.solvers.paving.search import extent, has_point, points_of
 from uvar.solvers.paving.shadows import shadow
 from uvar.solvers.paving.survey import Survey
@@ -64,7 +64,7 @@ def is_empty(region: Region) -> bool | None:
     region = region.having([*region.conditions, *defined], [])
     # Taking variables out costs more than it saves, unless there are many or it solves an equation.
     if len(variables := region.variables()) <= FEW and all(c.lo != c.hi for c in leaves(region.conditions)):
-        region = region.having(region.conditions, variables)
+        region = region.having(with_one_turn(region).conditions, variables)
     for part in branches(region):
         if found := has_point(_survey(part, 0.1)):
             return False if region.exact else None

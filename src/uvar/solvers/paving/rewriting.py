@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from uvar.solvers.paving.noises import without_private_noise
+from uvar.solvers.paving.problem import FEW
 from uvar.tape.conditions import (
     HIGHEST,
     ZERO,
@@ -18,11 +19,13 @@ from uvar.tape.conditions import (
     fresh,
     leaves,
 )
-from uvar.tape.graph import Tape
+from uvar.tape.graph import Number, Tape
 from uvar.tape.simplify import simplified
+from uvar.tape.structure import winding
 from uvar.tape.terms import ONE, Terms, negated, plus, reciprocal, times
 
 _MOST_BRANCHES = 16
+_PAST_PI = Number.of(3.25)
 
 
 def branches(region: Region) -> list[Region]:
@@ -42,6 +45,19 @@ def is_plain(region: Region) -> bool:
     return sorted(region.outputs) == sorted(region.variables())
 
 
+def with_one_turn(region: Region) -> Region:
+    """Confine each free hidden variable that matters only modulo 2 pi. Outputs must be variables."""
+    tape, listed = region.tape, [*leaves(region.conditions)]
+    free = {*region.variables()} - {*region.outputs} - {leaf.slot for leaf in listed if not leaf.angle}
+
+    def repeats(leaf: Within, variable: int) -> bool:
+        turns = winding(tape, leaf.slot, variable)
+        return turns == 0 or (leaf.angle and turns is not None and turns.denominator == 1)
+
+    angles = [v for v in sorted(free) if len(free) <= FEW and all(repeats(leaf, v) for leaf in listed)]
+    return region.having([*region.conditions, *(Within(v, negated(_PAST_PI), _PAST_PI) for v in angles)])
+
+
 def _lifted(region: Region) -> Region:
     """A variable for each output that is a formula or a repeat."""
     tape, outputs, equations = region.tape, dict[int, None](), []
@@ -54,7 +70,8 @@ def _lifted(region: Region) -> Region:
 
 
 def _reduced(region: Region) -> Region:
-    return without_private_noise(simplified(_mapped(region, lambda leaf: leaf._replace(centre=None))))
+    region = simplified(_mapped(region, lambda leaf: leaf._replace(centre=None)))
+    return without_private_noise(with_one_turn(region))
 
 
 def _cases(condition: Condition) -> list[list[Condition]]:

@@ -50,7 +50,7 @@ class Survey:
         self.splittable = (
             problem.hubs | (small or not problem.hubs.any()) | (np.arange(problem.size) < problem.outputs)
         )
-        self._needed = problem.start()[1] == NEEDED
+        self.needed = problem.start()[1] == NEEDED
 
     @property
     def work(self) -> int:
@@ -97,7 +97,7 @@ class Survey:
         cells = found.boxes[:, :0] if cells is None else cells
         widths = widths_of(found.boxes)
         scales = np.where(widths < np.inf, widths, 1 + np.abs(guesses))
-        wanted = (found.states >= OPEN) | self._needed
+        wanted = (found.states >= OPEN) | self.needed
         size = max(1, self.problem.batch_size // (1 + self.problem.size // 8))
         results = [
             self.prover.prove(cells[r], guesses[r], scales[r], wanted[r]) for r in runs(len(found), size)
