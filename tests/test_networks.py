@@ -105,6 +105,10 @@ def test_linear_networks_equal_a_linear_program_however_they_are_written(seed):
     A, B, C = rng.normal(size=(3, 2, 2))
     c, w = rng.normal(size=2), np.array([0.3, 0.6])
     spellings = [
+        (
+            lambda a: uv.Box(A @ a + (c - w), A @ a + (c + w)),
+            lambda a, b: B @ a + C @ b + uv.Box([-1, -1], (1, 1)),
+        ),
         (lambda a: A @ a + c + uv.Box(-w, w), lambda a, b: B @ a + C @ b + uv.Box(-1, 1)),
         (lambda a: uv.Box(-w, w) + (c + A @ a), lambda b, a: uv.Box(-1, 1) + C @ b + B @ a),
         (
@@ -127,6 +131,13 @@ def test_linear_networks_equal_a_linear_program_however_they_are_written(seed):
         found = uv.infer(network(a=uv.Box([-2, -2], 2), b=b, y=reading), {"y": y}).set("a", "b")
         assert found.kind == "exact"
         np.testing.assert_allclose([found.bounds().lo, found.bounds().hi], [lo, hi], atol=1e-7)
+
+
+def test_differences_and_multiples_of_parents():
+    net = network(a=uv.Box([0, 1], [1, 2]), b=uv.Box([0, 0], [4, 8]), c=lambda a, b: 3 * a - b + uv.Box(0, 1))
+    net.add("d", lambda a: uv.Box(a[1] - 1, a[1] + 2) * 2)
+    assert_bounds(uv.infer(net).set("c", "d"), [-4, -5, 0], [4, 7, 8])
+    assert uv.infer(network(a=uv.Box(0, 1), b=lambda a: uv.Box(a + 1, a - 1))).set("a").is_empty()
 
 
 def test_a_function_runs_once_and_its_constants_are_copied():

@@ -44,16 +44,18 @@ class Problem:
         self.points: dict[str, Floats] = {}
         self.masks: dict[str, Flags] = {}
         self.limits: dict[str, Node] = {}
-        for name in self.network.named(evidence):
+        for name, value in evidence.items():
+            if type(value) is np.ndarray and value.dtype is _DOUBLE and value.shape == self.shapes.get(name):
+                self.points[name] = value.copy()
+                continue
+            self.network.named([name])
             try:
-                self._read(name, evidence[name])
+                self._read(name, value)
             except InputError as error:
                 raise InputError(f"the reading of {name!r}: {error}") from None
         if self.points and not np.isfinite(np.concatenate([*self.points.values()], axis=None)).all():
             self._allow_gaps()
-        self.readings = [
-            name for name in evidence if name in self.points or name in self.masks or name in self.limits
-        ]
+        self.readings = [*filter({*self.points, *self.masks, *self.limits}.__contains__, evidence)]
         self._set_budgets(self._budgets(outliers, evidence))
 
     def keeping(self, names: Collection[str], trusted: Collection[str] = ()) -> "Problem":
@@ -154,9 +156,7 @@ class Problem:
                 yield Budget(tuple(name for name in dict.fromkeys(listed) if name in present), int(wrong))
 
     def _read(self, name: str, value: Any) -> None:
-        if type(value) is np.ndarray and value.dtype is _DOUBLE and value.shape == self.shapes.get(name):
-            self.points[name] = value.copy()
-        elif name in self.states:
+        if name in self.states:
             self._read_state(name, value)
         elif isinstance(value, Set):
             self._read_set(name, value)

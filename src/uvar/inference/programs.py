@@ -3,7 +3,8 @@
 import collections
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from uvar.interval.rounding import EPS, TINY
 from uvar.models.maps import Shift
 from uvar.models.nodes import Node
 from uvar.solvers.convex.program import Affine, Blurred, Program
+
+_INPUTS, _VALUES = operator.attrgetter("inputs"), operator.attrgetter("values")
 
 
 class Owned(NamedTuple):
@@ -84,24 +87,28 @@ def program_of(
     has_suspects = problem.suspects and any(problem.budgets_of(node) for node in nodes if node.values)
     if branch.coded or branch.options or has_suspects:
         return None
-    owned = [*enumerate(nodes)]
-    if problem.limits:
-        owned += [
-            (k, problem.limits[n]) for k, node in enumerate(nodes) for n in node.values if n in problem.limits
-        ]
-    shifts: dict[Any, list[tuple[int, Node, Shift]]] = collections.defaultdict(list)
+    # A reading that is a set is one more node, with the same owner.
+    listed, owners = [*nodes], [*range(len(nodes))]
+    for k, node in enumerate(nodes if problem.limits else ()):
+        listed += (limits := [problem.limits[name] for name in node.values if name in problem.limits])
+        owners += [k] * len(limits)
+    cases = [node.case(branch.states) if node.switches else node.cases.get(()) for node in listed]
+    patterns: dict[Any, list[int]] = collections.defaultdict(list)
     others: list[tuple[int, Node, Program]] = []
-    for k, node in owned:
-        case = node.cases.get(tuple([branch.states[name] for name in node.switches]) if node.switches else ())
+    last, group = None, list[int]()
+    for k, case in enumerate(cases):
         if isinstance(case, Shift):
-            pattern: list[Any] = [case.shape, case.parents]  # equal where the arrays can be stacked
-            for place, matrix in case.terms:
-                pattern += place, matrix is None
-            shifts[(*pattern,)].append((k, node, case))
+            if last is None or case.terms is not last.terms or case.parents != last.parents:
+                terms = [(place, matrix is None) for place, matrix in case.terms]
+                last, group = case if terms else None, patterns[case.shape, case.parents, *terms]
+            group.append(k)
         elif case is not None:
             if case.program is None:
                 return None
-            others.append((k, node, case.program))
+            others.append((owners[k], listed[k], case.program))
+    shifts = [
+        [[*map(table.__getitem__, group)] for table in (owners, listed, cases)] for group in patterns.values()
+    ]
     try:
         return _Assembly(problem, nodes, outputs).program(shifts, others, branch.exact)
     except OverflowError:  # intervals cope with it
@@ -111,7 +118,7 @@ def program_of(
 class _Assembly:
     def __init__(self, problem: Problem, nodes: Sequence[Node], outputs: Sequence[str]) -> None:
         self.outputs, self.shapes, values = outputs, problem.shapes, problem.values
-        names = dict.fromkeys(itertools.chain(*[node.inputs + node.values for node in nodes], outputs))
+        names = dict.fromkeys(itertools.chain(*map(_INPUTS, nodes), *map(_VALUES, nodes), outputs))
         known, free = (
             [*filter(values.__contains__, names)],
             [*itertools.filterfalse(values.__contains__, names)],
@@ -124,12 +131,12 @@ class _Assembly:
 
     def program(
         self,
-        shifts: Mapping[Any, list[tuple[int, Node, Shift]]],
+        shifts: Sequence[Sequence[Any]],
         others: Sequence[tuple[int, Node, Program]],
         exact: bool,
     ) -> Owned:
-        for group in shifts.values():
-            self._shifts(*zip(*group, strict=True))
+        for group in shifts:
+            self._shifts(*group)
         ball_starts, ball_owners = [0], []
         for owner, node, own in others:
             columns = self._columns(node.values + node.inputs)
@@ -168,14 +175,15 @@ class _Assembly:
         rows, ones, zeros = np.arange(count * size), np.ones(count * size), np.zeros(count * size)
 
         def spread(values: Sequence[Any]) -> Blurred:
+            values = values[:1] if all(map(operator.is_, values, itertools.repeat(values[0]))) else values
             try:
                 array = np.array(values, dtype=float)
             except ValueError:  # some are scalars
                 array = np.array(np.broadcast_arrays(*values), dtype=float)
-            own = Blurred.of(array.reshape(count, -1))
-            return Blurred(*(np.repeat(part, size // part.shape[1]) for part in (own.value, own.error)))
+            own = Blurred.of(array.reshape(len(values), -1))
+            return Blurred(*(np.broadcast_to(x, (count, size)).ravel() for x in (own.value, own.error)))
 
-        self.rows.put(rows, self._columns([name for node in nodes for name in node.values]), ones, zeros)
+        self.rows.put(rows, self._columns([*itertools.chain(*map(_VALUES, nodes))]), ones, zeros)
         for k, (place, matrix) in enumerate(cases[0].terms):
             columns = self._columns(
                 [node.inputs[place] for node in nodes], math.prod(cases[0].parents[place])

@@ -6,6 +6,7 @@ other kind, all that was noted is replayed on the tape. The user's function runs
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ from uvar.tape.relations import RelationTracer
 from uvar.tape.tracing import Exprs, Traced
 
 _DOUBLE = np.dtype(float)
+_MAX_EYE = 64  # items; picking or scaling a longer vector is not worth a dense matrix
 
 
 class NodeTracer(RelationTracer):
@@ -32,8 +34,8 @@ class NodeTracer(RelationTracer):
     def __init__(self, shapes: tuple[Shape, ...]) -> None:
         self.shapes = shapes
         self.noted: list[Deferred] | None = []  # None once replayed
-        for k, shape in enumerate(shapes):
-            Deferred(self, shape, ((k, None),), None, None, ())
+        for shape in shapes:
+            Deferred(self, shape, _alone(len(self.noted)), None, None, ())
         self.arguments = self.noted.copy()
 
     def __getattr__(self, name: str) -> Any:
@@ -63,8 +65,17 @@ class NodeTracer(RelationTracer):
             self.noted.clear()  # which spares the garbage collector some cycles
             self.arguments.clear()
             return Shift(result.shape, self.shapes, result.terms, result.offset, result.limits)
-        limits = result.given_limits() if type(result) is Box else None
+        limits = result.plain_limits if type(result) is Box else None
         return limits and Shift(result.shape, self.shapes, (), None, limits)
+
+    def between(self, lo: Any, hi: Any) -> Traced:
+        """Box(x - w, x + w) is x + Box(-w, w)."""
+        if self.noted is not None and type(lo) is type(hi) is Deferred and lo.is_parallel_to(hi):
+            a, b = (0.0 if end.offset is None else end.offset.tolist() for end in (lo, hi))
+            if np.less_equal(a, b).all() if list in (type(a), type(b)) else a <= b:
+                limits = Box(a, b).plain_limits
+                return Deferred(self, lo.shape, lo.terms, None, limits, (self.between, lo, hi))
+        return super().between(lo, hi)
 
     def exprs(self, value: Any, shape: tuple[int, ...] = ()) -> Exprs:
         return super().exprs(Finite([value]) if isinstance(value, str) else value, shape)
@@ -110,7 +121,7 @@ class Deferred(Traced):
         if tracer.noted is None:
             pass
         elif type(other) is Box:
-            if self.limits is None and other.shape in ((), shape) and (limits := other.given_limits()):
+            if self.limits is None and other.shape in ((), shape) and (limits := other.plain_limits):
                 return Deferred(tracer, shape, terms, self.offset, limits, (np.add, self, other))
         elif type(other) is Deferred and other.tracer is tracer:
             is_new = not {k for k, _ in terms} & {k for k, _ in other.terms}
@@ -124,10 +135,22 @@ class Deferred(Traced):
     __radd__ = __add__
 
     def __sub__(self, other: Any) -> Any:
+        if type(other) is Deferred and not other.recipe and len(other.shape) < 2:
+            return self + other * -1
         return np.subtract(self, other) if (plain := _plain(other)) is None else self + -plain
 
+    def is_parallel_to(self, other: "Deferred") -> bool:
+        """Do the two differ only in their constants?"""
+        same = self.tracer is other.tracer and len(self.terms) == len(other.terms)
+        pairs = zip(self.terms, other.terms, strict=False)
+        return (
+            same
+            and self.limits is other.limits is None
+            and all(j == k and a is b for (j, a), (k, b) in pairs)
+        )
+
     def __getitem__(self, index: Any) -> Traced:
-        if type(index) not in (int, slice) or self.recipe or len(self.shape) != 1 or self.shape[0] > 64:
+        if type(index) not in (int, slice) or self.recipe or len(self.shape) != 1 or self.shape[0] > _MAX_EYE:
             return super().__getitem__(index)
         return self._times(np.eye(self.shape[0])[index], operator.getitem, self, index)
 
@@ -144,8 +167,9 @@ class Deferred(Traced):
                     and plain.shape[-1:] == self.shape
                 ):
                     return self._times(plain, np.matmul, plain, self)
-                if ufunc is np.multiply and not plain.ndim and not self.shape:
-                    return self._times(plain, np.multiply, plain, self)
+                if ufunc is np.multiply and not plain.ndim and math.prod(self.shape) <= _MAX_EYE:
+                    matrix = plain * np.eye(self.shape[0]) if self.shape else plain
+                    return self._times(matrix, np.multiply, plain, self)
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
     def _times(self, matrix: Any, function: Callable[..., Traced], *args: Any) -> Traced:
@@ -154,6 +178,11 @@ class Deferred(Traced):
             return function(*(Traced(self.tracer, self.items) if arg is self else arg for arg in args))
         terms = ((self.terms[0][0], matrix),)
         return Deferred(self.tracer, matrix.shape[:-1], terms, None, None, (function, *args))
+
+
+@functools.cache
+def _alone(place: int) -> tuple[Term, ...]:
+    return ((place, None),)
 
 
 def _plain(value: Any) -> Any:

@@ -41,6 +41,9 @@ class Node:
         self.names, self.parents, self.values, self.inputs = names, parents, values, inputs
         self.cases, self.switches, self.table = cases, switches, table
 
+    def case(self, states: Mapping[str, int]) -> Map | None:
+        return self.cases.get(tuple(states[name] for name in self.switches))
+
     @property
     def is_definite(self) -> bool:
         """Is it plain that the node has a possible value, whatever its parents' values?"""

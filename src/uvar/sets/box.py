@@ -17,7 +17,7 @@ from uvar.sets.base import Set, Shape, brief, is_traced
 from uvar.sets.verdicts import IN, OUT, Verdict, voted
 from uvar.tape.conditions import HIGHEST, LOWEST, Region, Within, any_of, fresh
 from uvar.tape.graph import Number, Tape
-from uvar.tape.tracing import Traced, Tracer
+from uvar.tape.tracing import Tracer
 
 if TYPE_CHECKING:
     from uvar.sets import algebra, near, queries
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 else:
     from uvar.sets.deferred import algebra, near, queries
 
-_NUMBERS, _DOUBLE = (int, float, np.float64), np.dtype(float)
+_NUMBERS, _DOUBLE = frozenset({int, float, np.float64}), np.dtype(float)
 _WHOLE = 2.0**53  # every integer below this is a double
 _MAX_CORNER_AXES = 20
 
@@ -38,24 +38,28 @@ class Box(Set):
     """
 
     _limits: tuple[Any, Any]  # in their own number type
+    plain_limits: tuple[Any, Any] | None = None  # the same, if they were given and doubles stand for them
     _void = False
 
     def __new__(cls, lo: Any, hi: Any) -> Box:
         # A large network builds thousands of boxes, so the usual cases come first and avoid NumPy.
-        self = object.__new__(cls)
-        if type(lo) in _NUMBERS and type(hi) in _NUMBERS:
+        self, kind = object.__new__(cls), type(lo)
+        if kind in _NUMBERS and type(hi) in _NUMBERS:
             if -_WHOLE < lo <= hi < _WHOLE:
-                self._limits, self.shape = (lo, hi), ()
+                self._limits = self.plain_limits = lo, hi
+                self.shape = ()
                 return self
-        elif type(lo) is type(hi) is np.ndarray and lo.dtype == hi.dtype == _DOUBLE and lo.size < 64:
-            if lo.shape == hi.shape == (lo.size,):
-                a, b = lo.tolist(), hi.tolist()
-                if all(map(operator.le, a, b)) and math.inf not in a and -math.inf not in b:
-                    self._limits, self.shape = (lo.copy(), hi.copy()), lo.shape
+        elif kind is type(hi) and (kind in (list, tuple) or (kind is np.ndarray and _are_short(lo, hi))):
+            a, b = (lo.tolist(), hi.tolist()) if kind is np.ndarray else ([*lo], [*hi])
+            if 0 < len(a) == len(b) and _NUMBERS.issuperset(map(type, a + b)):
+                if all(map(operator.le, a, b)) and -_WHOLE < min(a) and max(b) < _WHOLE:
+                    self._limits = self.plain_limits = a, b
+                    self.shape = (len(a),)
                     return self
         if (tracer := Tracer.active()) and is_traced(lo, hi):
-            return cast(Box, tracer.between(*(Traced(tracer, tracer.exprs(bound)) for bound in (lo, hi))))
+            return cast(Box, tracer.between(lo, hi))
         self._limits = _checked(lo, hi)
+        self.plain_limits = self._limits if all(map(_is_plain, self._limits)) else None
         self.shape = self._limits[0].shape
         return self
 
@@ -73,7 +77,7 @@ class Box(Set):
         if (lo.least > hi.most).any():
             return Box.empty(shape)
         box = Box(lo.least.reshape(shape), hi.most.reshape(shape))
-        vars(box).update(_ends=(lo, hi), kind="exact" if exact else "outer")
+        vars(box).update(_ends=(lo, hi), plain_limits=None, kind="exact" if exact else "outer")
         return box
 
     @functools.cached_property
@@ -103,13 +107,6 @@ class Box(Set):
         if not isinstance(other, Box):
             return super().__eq__(other)
         return all(map(np.array_equal, (self.lo, self.hi), (other.lo, other.hi)))
-
-    def given_limits(self) -> tuple[Any, Any] | None:
-        """The limits, if they are doubles as the user gave them, and not computed or of another type."""
-        lo, hi = limits = self._limits
-        if type(lo) is np.ndarray and (self._void or lo.dtype is not _DOUBLE or hi.dtype is not _DOUBLE):
-            return None
-        return None if "_ends" in self.__dict__ else limits
 
     def noise_bounds(self) -> tuple[Any, ...]:
         """The bounds in their own number type, which sets how far the tracer widens them."""
@@ -244,6 +241,10 @@ class Box(Set):
         if (held := self._projected(axes, values.shape)._holds(values[None])[0]) == OUT:
             return Box.empty(len(rest))
         return Box._between(self._ends[0][rest], self._ends[1][rest], (len(rest),), held == IN)
+
+
+def _are_short(lo: Any, hi: Any) -> bool:
+    return bool(lo.ndim == hi.ndim == 1 and lo.itemsize == hi.itemsize == 8 and lo.size < 64)
 
 
 def _checked(lo: Any, hi: Any) -> tuple[Any, Any]:

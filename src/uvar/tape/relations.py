@@ -54,7 +54,9 @@ class RelationTracer(Tracer):
         self._record(own, listed, slots_of(listed), nonempty)
         return point
 
-    def between(self, lo: Traced, hi: Traced) -> Traced:
+    def between(self, lo: Any, hi: Any) -> Traced:
+        lo, hi = Traced(self, self.exprs(lo)), Traced(self, self.exprs(hi))
+
         def conditions(point: Traced) -> Iterable[Condition]:
             for w, a, b in np.broadcast(point.items, lo.items, hi.items):
                 gaps = [gap for end, gap in ((a, w - a), (b, b - w)) if not self._is_infinite(end)]

@@ -75,8 +75,9 @@ class Tracer:
         ends = (np.broadcast_to(b, np.broadcast_shapes(np.shape(b), shape)) for b in values.noise_bounds())
         return _each(lambda a, b: self.noise((Number.of(a).lo, Number.of(b).hi)), *ends)
 
-    def between(self, lo: "Traced", hi: "Traced") -> "Traced":
+    def between(self, lo: Any, hi: Any) -> "Traced":
         """A point between bounds that depend on the function's arguments."""
+        lo, hi = Traced(self, self.exprs(lo)), Traced(self, self.exprs(hi))
         unit = _each(lambda *_: self.noise((-1.0, 1.0)), lo.items, hi.items)
         point: Traced = (lo + hi) * 0.5 + (hi - lo) * 0.5 * Traced(self, unit)
         return point
