@@ -18,8 +18,8 @@ from uvar.solvers.paving.shares import SCRATCH
 from uvar.solvers.paving.splitting import halved
 from uvar.solvers.paving.threads import runs, spread
 
-_JOB_PARTS = 1 << 13
-_FEW = 96
+_JOB_PARTS = 1 << 13, 1 << 16  # small jobs stay in the cache, and large ones suit threads
+_FEW = 96  # boxes
 
 
 @dataclasses.dataclass
@@ -81,8 +81,9 @@ class Paver:
         power = max(1, self.problem.size - 1)
         coarser = max(1.0, finest, (ready.parts.sum() * 2 * self._bytes()[0] / self._free()) ** (1 / power))
         ready.parts = ready.parts / coarser**power + 1
-        load = np.cumsum(ready.parts + _JOB_PARTS / self.problem.batch_size)
-        ends = [0, *np.flatnonzero(np.diff(load // _JOB_PARTS)) + 1, len(ready)]
+        share = np.clip(ready.parts.sum() / 48, *_JOB_PARTS)
+        load = np.cumsum(ready.parts + share / self.problem.batch_size)
+        ends = [0, *np.flatnonzero(np.diff(load // share)) + 1, len(ready)]
         jobs, piles = (
             [ready[a:b] for a, b in itertools.pairwise(ends)],
             (self.inner, self.boundary, self.shares),
