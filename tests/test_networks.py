@@ -183,6 +183,17 @@ def test_two_ranges_leave_two_islands():
     assert conflict == ("a", "b") and conflict.minimal
 
 
+def test_a_wrong_range_is_named_and_left_out_of_the_estimate():
+    net, evidence = network(x=uv.Box([-10, -10], [10, 10])), {}
+    for k, beacon in enumerate([(-5, -4), (6, -3), (1, 7), (-6, 5), (8, 6)]):
+        net.add(f"r{k}", lambda x, b=beacon: np.linalg.norm(x - b) + uv.Box(-0.5, 0.5))
+        evidence[f"r{k}"] = math.dist(beacon, (1, 2)) + 4 * (k == 2)
+    posterior = uv.infer(net, evidence, outliers=1)
+    found = posterior.point_estimate()
+    assert posterior.wrong() == ["r2"] and found.dropped == ("r2",) and posterior.set("x").contains([1, 2])
+    assert found["x"] == pytest.approx([1, 2], abs=1e-6) and found["r2"] == pytest.approx(5, abs=1e-6)
+
+
 def test_an_unread_leaf_counts_if_its_map_can_be_empty():
     net = network(a=uv.Box(0, 2), b=uv.Box(1, 3), c=lambda a, b: np.sqrt(a - b))
     assert not net.is_definite()

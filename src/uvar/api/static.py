@@ -1,11 +1,10 @@
 """Infer on a system that has no motion."""
 
 import copy
-import functools
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +12,7 @@ import numpy as np
 from uvar.errors import InputError
 from uvar.files.given import sorted_out
 from uvar.files.model_file import load
-from uvar.inference.contradictions import explanation, is_impossible
-from uvar.inference.estimates import Estimate
+from uvar.inference.estimates import Estimate, Settings, estimate
 from uvar.inference.posterior import Posterior
 from uvar.inference.problem import Problem
 from uvar.models.entries import UNBOUNDED, Bounds
@@ -84,34 +82,21 @@ class StaticPosterior(Posterior):
         super().__init__(problem)
         self._static, self.unused = static, unused
 
-    def wrong(self) -> list[str]:
-        return [*self._wrong]
-
-    def point_estimate(
-        self,
-        within: bool = True,
-        start: Mapping[str, Any] | None = None,
-        psi: Callable[[Any], Any] | None = None,
-    ) -> Estimate:
-        """The search has only the states and the readings that it trusts. Other outputs then follow."""
-        problem, system, tape = self._problem, self._static.system, self._static.tape
-        dropped = self.wrong() if problem.suspects else []
-        trusted = problem.suspects.keys() - dropped
-        if trusted and self.conflict() is None and is_impossible(problem, problem.readings, trusted):
-            dropped = explanation(problem)
-        evidence = {name: self._static.evidence[name] for name in problem.readings if name not in dropped}
-        outputs = {name: value for name, value in system.outputs.equations.items() if name not in evidence}
-        network = copy.copy(problem.network)
-        network.nodes = {n: node for n, node in network.nodes.items() if n in system.states or n in evidence}
-        if isinstance(start, Mapping):
-            start = {name: guess for name, guess in start.items() if name not in outputs}
-        found = Posterior(Problem(network, evidence, 0)).point_estimate(within, start, psi)
-        found.dropped = (*dropped,)
-        if dropped and dropped != self.wrong():  # another explanation might cost less
-            found.optimum = "local"
-        states = {Variable("state", name): value for name, value in (problem.points | found).items()}
-        values = at_points(tape, [equation.slot for equation in outputs.values()], states)
-        found.update(zip(outputs, map(float, values), strict=True))
+    def _estimated(self, problem: Problem, settings: Settings) -> Estimate | None:
+        """The search has only the states and the readings. Other outputs follow, and may be undefined."""
+        system, read = self._static.system, {*problem.readings}
+        core = problem.keeping(read)
+        core.network = copy.copy(problem.network)
+        core.network.nodes = {
+            n: node for n, node in core.network.nodes.items() if n in system.states or n in read
+        }
+        if (found := estimate(core, settings)) is not None:
+            outputs = {
+                name: value.slot for name, value in system.outputs.equations.items() if name not in read
+            }
+            states = {Variable("state", name): value for name, value in (problem.points | found).items()}
+            values = at_points(self._static.tape, [*outputs.values()], states)
+            found.update(zip(outputs, map(float, values), strict=True))
         return found
 
     def report(self) -> Report:
@@ -126,15 +111,15 @@ class StaticPosterior(Posterior):
             conflicts.append(conflict)
             rest = rest._without(conflict if len(conflicts) <= MAX_CONFLICTS else rest._problem.readings)
         bounds, wrong = rest._bounds(), rest.wrong()
-        estimate, optimum = rest._estimate(bounds)
+        point, optimum = rest._point(bounds)
         system = self._static.system
         for name in (name for name, is_angle in zip(system.names, system.angles, strict=True) if is_angle):
             lo, hi = bounds[name] = rest._arc(name, bounds[name])
-            if math.isfinite(turns := (_middle(lo, hi) - estimate[name]) / math.tau):
-                estimate[name] += math.tau * round(turns)
+            if math.isfinite(turns := (_middle(lo, hi) - point[name]) / math.tau):
+                point[name] += math.tau * round(turns)
         return Report(
             bounds=bounds,
-            estimate={name: float(np.clip(estimate[name], *bounds[name])) for name in bounds},
+            estimate={name: float(np.clip(point[name], *bounds[name])) for name in bounds},
             optimum=optimum,
             rows=len({*self._static.rows} & {*rest._problem.readings}),
             wrong=wrong,
@@ -144,10 +129,6 @@ class StaticPosterior(Posterior):
             states=[name for name in rest.names if name in system.states],
             posterior=rest,
         )
-
-    @functools.cached_property
-    def _wrong(self) -> list[str]:
-        return super().wrong()
 
     def _without(self, readings: Collection[str]) -> "StaticPosterior":
         problem = self._problem
@@ -182,7 +163,7 @@ class StaticPosterior(Posterior):
         lo, hi = float(box.lo), float(box.hi)
         return (lo, hi) if 0 <= hi - lo < 0.99 * (bounds[1] - bounds[0]) else bounds
 
-    def _estimate(self, bounds: Mapping[str, Bounds]) -> tuple[dict[str, float], str | None]:
+    def _point(self, bounds: Mapping[str, Bounds]) -> tuple[dict[str, float], str | None]:
         """The middle of the bounds starts a costly search, and has to do if no possible point is found."""
         middle = {name: _middle(*ends) for name, ends in bounds.items()}
         try:

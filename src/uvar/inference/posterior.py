@@ -62,9 +62,8 @@ class Posterior:
         if verdict := self._is_any_empty(rest):
             return possible.nothing(problem, listed)
         found = possible.values(problem, nodes, listed, exact=verdict is False)
-        return (
-            found if resolution is None or not problem.shapes.keys() >= {*listed} else found.pave(resolution)
-        )
+        is_paved = resolution is not None and problem.shapes.keys() >= {*listed}
+        return found.pave(resolution) if is_paved else found
 
     def marginals(self) -> dict[str, Set]:
         """Each unread name's own set."""
@@ -76,12 +75,7 @@ class Posterior:
 
     def wrong(self) -> list[str]:
         """The readings that are proved wrong: no explanation within the budget of outliers keeps them."""
-        problem = self._problem
-        return (
-            []
-            if self._is_any_empty(problem.parts)
-            else contradictions.proved_wrong(problem, [*problem.suspects])
-        )
+        return [*self._wrong]
 
     def point_estimate(
         self,
@@ -94,25 +88,41 @@ class Posterior:
         With `within`, no scale exceeds 1, so the estimate is possible. Without it, contradictory readings
         have an estimate too. `start` has guesses for a nonlinear search.
         """
-        problem, dropped = self._problem, []
+        problem, dropped = self._problem, self.wrong()
         settings = Settings(within, psi, checked_start(problem, start))
         if problem.suspects:
-            dropped = [] if self._is_any_empty(problem.parts) else contradictions.explanation(problem)
-            problem = problem.keeping({*problem.readings} - {*dropped}, problem.suspects)
-        if (found := estimate(problem, settings)) is None:
+            others = problem.suspects.keys() - dropped
+            if not self._is_impossible and contradictions.is_impossible(problem, problem.readings, others):
+                dropped = contradictions.explanation(problem)
+            problem = problem.keeping({*problem.readings} - {*dropped}, others - {*dropped})
+        if (found := self._estimated(problem, settings)) is None:
             cause = self.conflict() or "no point was found that surely meets every node; try a start"
             raise InputError(
                 f"there is no point estimate: {cause}" + "; within=False lets the sets grow" * within
             )
         found.dropped = (*dropped,)
-        if dropped and dropped != self.wrong():  # another explanation might cost less
+        if dropped != self.wrong():  # another explanation might cost less
             found.optimum = "local"
         return found
 
+    def _estimated(self, problem: Problem, settings: Settings) -> Estimate | None:
+        return estimate(problem, settings)
+
+    @property
+    def _is_impossible(self) -> bool:
+        return bool(self._is_any_empty(self._problem.parts))
+
     @functools.cached_property
     def _conflict(self) -> Contradiction | None:
+        return contradictions.contradiction(self._problem) if self._is_impossible else None
+
+    @functools.cached_property
+    def _wrong(self) -> list[str]:
+        suspects = [*self._problem.suspects]
         return (
-            contradictions.contradiction(self._problem) if self._is_any_empty(self._problem.parts) else None
+            contradictions.proved_wrong(self._problem, suspects)
+            if suspects and not self._is_impossible
+            else []
         )
 
     def _is_any_empty(self, parts: list[Any]) -> bool | None:

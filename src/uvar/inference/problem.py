@@ -122,9 +122,8 @@ class Problem:
     def _set_budgets(self, budgets: Iterable[Budget]) -> None:
         listed = [*budgets]
         trusted = {name for names, wrong in listed if not wrong for name in names}
-        self.budgets = [
-            Budget((*(n for n in names if n not in trusted),), wrong) for names, wrong in listed if wrong
-        ]
+        groups = [Budget((*(n for n in names if n not in trusted),), wrong) for names, wrong in listed]
+        self.budgets = [budget for budget in groups if budget.names]
         self.suspects: dict[str, list[int]] = {}  # the budgets that each reading is in
         for k, budget in enumerate(self.budgets):
             for name in budget.names:

@@ -35,8 +35,8 @@ def definite_solver(matrix: Matrix, diagonal: Floats) -> Solver | None:
         return None if failed else lambda right: lapack.dpotrs(factor, right)[0]
     steps = np.arange(len(diagonal) + 1)
     total = matrix.tocsc() + sparse.csc_array((diagonal, steps[:-1], steps))
-    try:
-        lu = splu(total, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    try:  # minimum degree would take quadratic time where many rows share a variable
+        lu = splu(total, "COLAMD", diag_pivot_thresh=0, options={"SymmetricMode": True})
     except RuntimeError:  # it is singular
         return None
     return lu.solve if (lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all() else None

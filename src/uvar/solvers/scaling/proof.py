@@ -32,12 +32,12 @@ def prove(
     for _ in range(_ROUNDS):
         ceiling = np.inf if best is None else best.cost - GAP * max(best.cost, 1)
         order = np.argsort(bounds, kind="stable")[: np.count_nonzero(bounds < ceiling)]
-        if not len(order) or work < 0:
+        if not len(order) or work < _BATCH:
             return best, not len(order)
         new, points = _halves(boxes[:, :, order[:_BATCH]], near, sizes)
         boxes = np.concatenate([boxes[:, :, order[_BATCH:]], new], axis=2)
         bounds = np.concatenate([bounds[order[_BATCH:]], _least_costs(landscape, new)])
-        work -= new.shape[2]
+        work -= max(new.shape[2], _BATCH // 8)  # assembling the code costs as much as that
         scores = landscape.scores(points, sizes)
         if descents and (score := scores.min()) < min(ceiling, 0.7 * tried):
             if descend is None:
