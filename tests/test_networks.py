@@ -52,6 +52,7 @@ def squares(readings, half=1):
 def test_the_squares():
     posterior = uv.infer(*squares([(0, 0), (0.2, 0.1), (1.7, 1.2)]))
     assert_bounds(posterior.set("x"), [0.7, 0.2], [1, 1])
+    assert repr(posterior.set("x")) == "Convex(exact, within [0.69999, 1] x [0.19999, 1])"
     printed, capped = posterior.point_estimate(within=False), posterior.point_estimate()
     assert printed["x"] == pytest.approx([0.2, 0.1], abs=1e-7)
     assert [*printed.scales.values()] == pytest.approx([0, 0.2, 0, 1.5], abs=1e-7)

@@ -265,8 +265,3 @@ def is_traced(*values: Any) -> bool:
         if isinstance(value, Traced) or (nested and is_traced(*getattr(value, "flat", value))):
             return True
     return False
-
-
-def brief(array: Floats) -> str:
-    """An array for a repr: its numbers if they are few, or else its shape."""
-    return str(array.tolist()) if array.size <= 12 else f"<{' x '.join(map(str, array.shape))} numbers>"

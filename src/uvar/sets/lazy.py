@@ -9,11 +9,14 @@ from scipy import sparse
 
 from uvar.errors import InputError
 from uvar.sets.base import Set, Shape
+from uvar.sets.text import extent
 from uvar.sets.union import Union, union
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.bridge import pieces, region_of
 from uvar.solvers.convex.program import Affine, Program
 from uvar.tape.conditions import Region, leaves
+
+_MAX_SHOWN_AXES, _MAX_SHOWN_SIZE = 6, 5000
 
 
 class Convex(Set):
@@ -24,9 +27,7 @@ class Convex(Set):
         self.kind = "exact" if program.exact else "outer"
 
     def __repr__(self) -> str:
-        p = self.program
-        sizes = f"{p.variables} variables, {len(p.centres)} rows, {len(p.ball_starts) - 1} balls"
-        return f"Convex({self.kind}, shape {self.shape}, {sizes})"
+        return _shown(self, self.program.variables + len(self.program.centres))
 
     def region(self) -> Region:
         return self._region
@@ -71,10 +72,7 @@ class Implicit(Set):
         self.kind = "exact" if region.exact else "outer"
 
     def __repr__(self) -> str:
-        sizes = (
-            f"{len(self._region.variables())} variables, {len([*leaves(self._region.conditions)])} conditions"
-        )
-        return f"{type(self).__name__}({self.kind}, shape {self.shape}, {sizes})"
+        return _shown(self, len([*leaves(self._region.conditions)]))
 
     def region(self) -> Region:
         return self._region
@@ -91,6 +89,13 @@ def set_of(region: Region, shape: Shape) -> Set:
 def enclosing(values: Set) -> Set:
     """The same points, as an outer set."""
     return set_of(dataclasses.replace(values.region(), exact=False), values.shape)
+
+
+def _shown(values: Set, size: int) -> str:
+    """A small set is worth solving for its bounds."""
+    is_small = 0 < values.dimension <= _MAX_SHOWN_AXES and size <= _MAX_SHOWN_SIZE
+    detail = extent(values._hull) if is_small else f"shape {values.shape}"
+    return f"{type(values).__name__}({values.kind}, {detail})"
 
 
 def _is_direct(program: Program) -> bool:

@@ -13,6 +13,7 @@ from uvar.sets.algebra import meet
 from uvar.sets.base import Set, Shape
 from uvar.sets.box import Box
 from uvar.sets.near import Near
+from uvar.sets.text import extent
 from uvar.sets.union import Union, union
 from uvar.sets.verdicts import UNSURE, Verdict, voted
 from uvar.solvers.convex.program import Program
@@ -71,7 +72,7 @@ class Paving(Set):
     def __repr__(self) -> str:
         short = "" if self.complete else ", incomplete: work ran out before the resolution was met"
         counts = f"{len(self.inner):,} inner and {len(self.boundary):,} boundary boxes"
-        return f"Paving(shape {self.shape}, {counts}{short})"
+        return f"Paving({counts}, {extent(boxes.hull(self.outer))}{short})"
 
     def _plain(self) -> Set:
         return self._source

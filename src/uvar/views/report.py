@@ -1,17 +1,15 @@
 """What `infer` found about a static model, as a table or as JSON."""
 
 import dataclasses
-import decimal
 import json
 import math
 from collections.abc import Sequence
-from decimal import Decimal
 
 from uvar.inference.contradictions import Contradiction
 from uvar.inference.posterior import Posterior
+from uvar.sets.text import rounded
 
 MAX_LISTED = 20
-_WIDTH_DIGITS, _MOST_DIGITS = 5, 15
 _OPTIMA = {
     "global": "The estimate is a global optimum.",
     "local": "The estimate is a local optimum; a better one may exist.",
@@ -39,7 +37,7 @@ class Report:
 
     def table(self) -> str:
         rows = [["", "estimate", "lower", "upper"]]
-        rows += [[name, *_rounded(self.estimate[name], *ends)] for name, ends in self.bounds.items()]
+        rows += [[name, *rounded(self.estimate[name], *ends)] for name, ends in self.bounds.items()]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(
             "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
@@ -90,21 +88,3 @@ def _finite(value: float) -> float | None:
 def _listed(names: Sequence[str]) -> list[str]:
     more = len(names) - MAX_LISTED
     return [f"  {name}" for name in names[:MAX_LISTED]] + [f"  and {more:,} more"] * (more > 0)
-
-
-def _rounded(estimate: float, lo: float, hi: float) -> list[str]:
-    """Enough digits to show the width, however far from zero it is. The bounds are rounded outward."""
-    size = max([abs(value) for value in (estimate, lo, hi) if math.isfinite(value)], default=0)
-    width = hi - lo if 0 < hi - lo < math.inf else size / 1e5
-    last = max(Decimal(width).adjusted() - _WIDTH_DIGITS, Decimal(size).adjusted() - _MOST_DIGITS) + 1
-    ways = decimal.ROUND_HALF_EVEN, decimal.ROUND_FLOOR, decimal.ROUND_CEILING
-    return [_text(value, last, way) for value, way in zip((estimate, lo, hi), ways, strict=True)]
-
-
-def _text(value: float, last: int, rounding: str) -> str:
-    """A number whose last digit is worth 10 ** `last`."""
-    if not math.isfinite(value):
-        return "undefined" if math.isnan(value) else str(value)
-    context = decimal.Context(prec=2 * _MOST_DIGITS, rounding=rounding)
-    number = context.quantize(Decimal(value), Decimal((0, (1,), last))).normalize(context)
-    return format(number, "f" if -6 < number.adjusted() < _MOST_DIGITS else "e") if number else "0"
