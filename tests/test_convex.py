@@ -6,7 +6,7 @@ import pytest
 from convex_programs import dot, program, vertices
 
 from uvar.solvers.convex import hints
-from uvar.solvers.convex.queries import bounds, contains, extremes, is_empty, members, refutation, support
+from uvar.solvers.convex.queries import bounds, contains, extremes, is_empty, members, support
 
 INF = np.inf
 NONE = np.zeros((0, 2))
@@ -60,14 +60,13 @@ def test_unbounded_sets_are_bounded_where_they_can_be():
 def test_a_narrow_gap_is_proved_empty(row, gap):
     empty = program([[0, 1], row, row], [-9, -INF, 2 + gap], [9, 2, INF])
     assert is_empty(empty) is True and bounds(empty) is None
-    assert refutation(empty)[0].tolist() == [1, 2]
     assert support(empty, np.eye(2)).tolist() == [-INF, -INF]
     assert len(members(empty, 3, np.random.default_rng(0))) == 0
 
 
-def test_a_refutation_names_balls():
+def test_balls_that_lie_apart_are_proved_empty():
     apart = program(np.eye(2), -9, 9, [(np.eye(2) / 8, [0, 0]), DISC, (np.eye(2), [-1.5, -1.5])])
-    assert [part.tolist() for part in refutation(apart)] == [[], [1, 2]]
+    assert is_empty(apart) is True
 
 
 def test_simple_sets_need_no_solver(monkeypatch):

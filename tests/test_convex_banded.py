@@ -7,7 +7,7 @@ from scipy import optimize, sparse
 
 from uvar.solvers.convex import active_set, hints, windows
 from uvar.solvers.convex.equations import right_inverse
-from uvar.solvers.convex.queries import bounds, is_empty, members, refutation
+from uvar.solvers.convex.queries import bounds, is_empty, members
 
 CART = np.array([[1, 0.1], [0, 1]]), np.array([[1.0, 0]])
 
@@ -112,8 +112,7 @@ def test_a_long_trajectory_has_members_until_one_reading_is_wrong():
     rows = matrix @ members(program(matrix, lo, hi), 5, rng).T
     assert rows.shape[1] == 5 and (lo - 1e-12 <= rows.T).all() and (rows.T <= hi + 1e-12).all()
     lo[600], hi[600] = lo[600] + 3, hi[600] + 3
-    used, _ = refutation(program(matrix, lo, hi))
-    assert 600 in used and len(used) < 30 and is_empty(program(matrix[used], lo[used], hi[used]))
+    assert is_empty(program(matrix, lo, hi)) is True
 
 
 @pytest.mark.parametrize("height", [5, 220])

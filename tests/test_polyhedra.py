@@ -13,7 +13,7 @@ from uvar.solvers.convex.program import Affine, Blurred, Program
 from uvar.solvers.polyhedra.budget import TooLarge
 from uvar.solvers.polyhedra.difference import point_outside
 from uvar.solvers.polyhedra.polyhedron import Polyhedron
-from uvar.solvers.polyhedra.volumes import union_volume, volume_bounds
+from uvar.solvers.polyhedra.volumes import volume_bounds
 
 INF = math.inf
 
@@ -155,12 +155,6 @@ def test_a_point_outside():
     assert 2 < point_outside(square, box([0, 0], [2, 5]), box([2 + 1e-12, -1], [5, 5]))[0] < 2 + 1e-12
     x, y = point_outside(polyhedron([[1, -3]], 0, 0), polyhedron([[1, 0]], -INF, 1e9))
     assert x == 3 * y > 1e9
-
-
-def test_the_volume_of_a_union():
-    starts = np.random.default_rng(0).integers(0, 4, (6, 3))
-    cells = {tuple(start + step) for start in starts for step in itertools.product(range(3), repeat=3)}
-    assert union_volume([box(start, start + 3) for start in starts]) == len(cells)
 
 
 def shaken(given, rng):

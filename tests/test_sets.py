@@ -371,3 +371,53 @@ def test_a_box_needs_no_solver():
     code = "import sys, uvar; uvar.Box([0], [1]).lo; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "uvar.sets.box" in loaded and "uvar.solvers" not in loaded and "scipy.sparse" not in loaded
+
+
+@pytest.mark.parametrize(("width", "place"), [(1e-10, 5400123.41), (1e-20, 1), (1e-30, 0.1)])
+def test_a_slab_thinner_than_rounding_is_not_flat(width, place):
+    for side in (uv.Box(0, width), uv.Box(-width, width)):
+        slab = uv.product(side + place, uv.Box(0, 2)) & uv.Polytope([[0, 1]], [1])
+        assert slab.volume()[1] >= width
+
+
+def test_values_within_rounding_are_one_component():
+    values = uv.Finite([0.3, 1]) | (uv.Finite([0.1]) + 0.2)
+    assert [len(part) for part in values.components()] == [2, 1]
+    assert [len(part) for part in uv.product(uv.Finite(["a", "b"]), values).components()] == [2, 1, 2, 1]
+
+
+def test_a_paving_proves_only_what_its_boxes_do():
+    computed = uv.Box(0, 0.1) + 0.2
+    paving = uv.Paving([computed])
+    assert paving.membership(computed.hi) is None and paving.membership(0.25) and paving.contains(0.3)
+    assert uv.Paving([uv.Box(0, 1) & (uv.Box(1, 2) + 1e-30)]).emptiness() is None
+    assert uv.Paving(np.float32([[0, 0.1]])).volume()[0] <= 0.1
+
+
+def test_a_direction_stands_for_its_decimals():
+    triangle = uv.Polytope([[1, 1], [1, -1], [-1, 0]], [20, 0, 0])
+    assert 7 <= triangle.support(np.float32([0.7, 0])) < 7.0001
+    assert uv.Polytope([[1, 0]], [10]).support([0.1, 0]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e200, 1e300])
+def test_a_polytope_at_the_ends_of_the_floats(scale):
+    triangle = uv.Polytope([[-1, 2], [2, -1], [-1, -1]], np.array([3, 3, 0]) * scale)
+    assert triangle.bounds().hi / scale == pytest.approx([3, 3])
+    assert all(map(triangle.contains, triangle.sample(3, 0)))
+
+
+def test_numbers_beyond_the_doubles():
+    assert uv.Box(0, 1).membership(1 + np.finfo(np.longdouble).eps) is not True
+    for too_large in (
+        lambda: uv.Finite([10**400]),
+        uv.Zonotope([1e308, 0], 1e308 * np.eye(2)).vertices,
+        uv.Polytope([[1e-300]], [1e300]).vertices,
+    ):
+        with pytest.raises(uv.InputError, match="too large"):
+            too_large()
+
+
+def test_a_mixed_set_bounds_its_numbers():
+    joint = uv.product(uv.Finite(["a"]), SQUARE) | uv.product(uv.Finite(["b"]), DISC + 2)
+    assert joint.bounds() == uv.Box([-1, -1], [3, 3]) and joint.support([0, 1]) == 3

@@ -37,10 +37,8 @@ def values(problem: Problem, nodes: Sequence[Node], names: Sequence[str], exact:
         ordered = sorted(
             found, key=lambda own: [problem.states[n].index(s) for n, s in zip(finite, own, strict=True)]
         )
-        return Finite._made(
-            ((_flat(own), None) for own in ordered),
-            _shape(problem, finite),
-            exact and verdicts.proved == found.keys(),
+        return Finite.of_rows(
+            map(_flat, ordered), _shape(problem, finite), exact and verdicts.proved == found.keys()
         )
     axes = [
         k for _, k in sorted((names.index(n), k) for k, n in enumerate(_owners(problem, finite + outputs)))

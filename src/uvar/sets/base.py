@@ -122,13 +122,13 @@ class Set(np.lib.mixins.NDArrayOperatorsMixin):
             rng = np.random.default_rng(rng)
         except (TypeError, ValueError):
             raise InputError(f"rng must be a Generator, a seed or None, but got {rng!r}") from None
-        found = self._members(n, rng) if n else np.zeros((0, self.dimension))
+        found = self._members(int(n), rng) if n else np.zeros((0, self.dimension))
         if n and not len(found):
             reason = "it is empty" if self.is_empty() else "no point is proved to be in it"
             raise InputError(f"cannot sample {self}: {reason}")
         if len(found) < n:
             found = np.concatenate([found, found[rng.integers(len(found), size=n - len(found))]])
-        return found[:n].reshape(n, *self.shape)
+        return found[:n].reshape(int(n), *self.shape)
 
     def vertices(self) -> Floats:
         """A polyhedron's corners, one a row. In the plane they go anticlockwise."""

@@ -144,6 +144,12 @@ class Box(Set):
     def _hull(self) -> Floats | None:
         return None if self._void else np.column_stack([self.lo.ravel(), self.hi.ravel()])
 
+    @property
+    def _core(self) -> Floats:
+        """As `_hull`, for what is sure to be inside. If nothing is, its ends are crossed."""
+        lo, hi = (self if self.kind == "exact" else Box.empty(self.shape))._ends
+        return np.column_stack([lo.most, hi.least])
+
     def volume(self) -> tuple[float, float]:
         if self._void or self._flat.any():
             return 0.0, 0.0

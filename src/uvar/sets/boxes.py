@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uvar.compiled import Flags, Floats
+from uvar.compiled import Flags, Floats, Ints
 from uvar.sets.near import Near
 
 _MAX_CUTS = 100_000
@@ -21,6 +21,15 @@ def hull(boxes: Floats | Sequence[Floats]) -> Floats | None:
 
 def touch(a: Floats, b: Floats) -> Flags:
     return np.asarray(((a[..., 0] <= b[..., 1]) & (b[..., 0] <= a[..., 1])).all(axis=-1))
+
+
+def clusters(boxes: Floats) -> Ints:
+    """For each box and axis, how many gaps come before the box. Boxes whose rows differ do not touch."""
+    order = np.argsort(boxes[..., 0], axis=0)
+    lo, hi = (np.take_along_axis(boxes[..., side], order, axis=0) for side in (0, 1))
+    found = np.zeros(lo.shape, np.int64)
+    np.put_along_axis(found, order[1:], np.cumsum(lo[1:] > np.maximum.accumulate(hi)[:-1], axis=0), axis=0)
+    return found
 
 
 def volume(inner: Floats, outer: Floats) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -47,14 +48,19 @@ class Finite(Set):
         rows, shapes = [*map(as_row, items)], {(len(x),) if is_vector(x) else () for x in items}
         if len({*map(len, rows)}) > 1 or () in rows:
             raise InputError(f"Finite needs values of one length, but got {sorted({*map(len, rows)})}")
-        if any(x != x or x in (np.inf, -np.inf) for row in rows for x in row):
-            raise InputError("a Finite's numbers must not be NaN or infinite")
+        if any(x != x or (is_number(x) and abs(x) > sys.float_info.max) for row in rows for x in row):
+            raise InputError("a Finite's numbers must not be NaN or infinite, or too large for floats")
         shape = max(shapes, default=np.shape(items)[1:])
         return Finite._made(zip(rows, map(errors_of, items), strict=True), shape)
 
     @staticmethod
     def empty(shape: Shape = ()) -> "Finite":
         return Finite._made([], shape)
+
+    @staticmethod
+    def of_rows(rows: Iterable[Row], shape: Shape, exact: bool) -> "Finite":
+        """From flat tuples, which are not checked. Unless it is `exact`, some of them may be impossible."""
+        return Finite._made(((row, None) for row in rows), shape, exact)
 
     @staticmethod
     def _made(rows: Iterable[tuple[Row, Row | None]], shape: Shape, exact: bool = True) -> "Finite":
@@ -85,12 +91,7 @@ class Finite(Set):
     def _points(self) -> Near:
         if self.labelled:
             raise InputError(f"this needs a set of numbers, but {self} has labels")
-        points = Near.read(np.array([*self._rows], dtype=float).reshape(-1, self.dimension), "a value")
-        errors = np.array([each or (0.0,) * self.dimension for each in self._rows.values()]).reshape(
-            points.shape
-        )
-        given = (errors == 0) & (np.abs(points.value) < 2**53)  # a longer integer may have been rounded
-        return points.where(given, Near.made(Blurred(points.value, np.maximum(errors, points.error))))
+        return _points_of([*self._rows.items()], self.dimension)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -147,6 +148,20 @@ class Finite(Set):
         return 0.0, 0.0
 
     def components(self) -> Sequence["Finite"]:
+        """Values that are within rounding of each other may be one point."""
+        if not self._is_rounded:
+            return self._singles()
+        numeric, groups = [k for k in range(self.dimension) if k not in self.labelled], dict[Any, list[Any]]()
+        items = [
+            (picked(row, numeric), errors and picked(errors, numeric)) for row, errors in self._rows.items()
+        ]
+        points = _points_of(items, len(numeric))
+        places = boxes.clusters(np.stack([points.least, points.most], axis=-1)).tolist()
+        for item, place in zip(self._rows.items(), places, strict=True):
+            groups.setdefault((*picked(item[0], self.labelled), *place), []).append(item)
+        return [Finite._made(group, self.shape, self.kind == "exact") for group in groups.values()]
+
+    def _singles(self) -> list["Finite"]:
         return [Finite._made([item], self.shape, self.kind == "exact") for item in self._rows.items()]
 
     @functools.cached_property
@@ -228,7 +243,7 @@ class Finite(Set):
         axes, wanted = [*values], Finite([[*values.values()]])
         if self._is_rounded or wanted._is_rounded:
             verdicts = [
-                one._projected(axes, wanted.shape).membership([*values.values()]) for one in self.components()
+                one._projected(axes, wanted.shape).membership([*values.values()]) for one in self._singles()
             ]
         else:
             verdicts = [picked(row, axes) in wanted._rows for row in self._rows]
@@ -237,6 +252,13 @@ class Finite(Set):
     def _sliced(self, axes: list[int], values: Near, rest: list[int]) -> Set:
         votes = Box._between(values, values, values.shape)._holds(self._points[:, axes])
         return self._some([*map(verdict, votes)])._projected(rest, (len(rest),))
+
+
+def _points_of(items: list[tuple[Row, Row | None]], size: int) -> Near:
+    points = Near.read(np.array([row for row, _ in items], dtype=float).reshape(len(items), size), "a value")
+    errors = np.array([each or (0.0,) * size for _, each in items]).reshape(points.shape)
+    given = (errors == 0) & (np.abs(points.value) < 2**53)  # a longer integer may have been rounded
+    return points.where(given, Near.made(Blurred(points.value, np.maximum(errors, points.error))))
 
 
 def _paired(a: Finite, b: Finite) -> Finite:

@@ -5,7 +5,6 @@ import functools
 import math
 
 import numpy as np
-from scipy import sparse
 
 from uvar.errors import InputError
 from uvar.sets.base import Set, Shape
@@ -13,7 +12,7 @@ from uvar.sets.text import extent
 from uvar.sets.union import Union, union
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.bridge import pieces, region_of
-from uvar.solvers.convex.program import Affine, Program
+from uvar.solvers.convex.program import Program
 from uvar.tape.conditions import Region, leaves
 
 _MAX_SHOWN_AXES, _MAX_SHOWN_SIZE = 6, 5000
@@ -41,18 +40,18 @@ class Convex(Set):
 
     def _meet(self, other: Set) -> Set | None:
         """Rows over the outputs themselves need only be stacked, which keeps a long chain of cuts cheap."""
-        if not _is_direct(a := self.program) or isinstance(other, Union):
+        if not (a := self.program).is_direct or isinstance(other, Union):
             return None
         found = [other.program] if isinstance(other, Convex) else pieces(other.region()) or []
-        if len(found) != 1 or not _is_direct(b := found[0]):
+        if len(found) != 1 or not (b := found[0]).is_direct:
             return None
         both = dataclasses.replace(
             a,
-            rows=_stacked(a.rows, b.rows),
+            rows=ar.stacked(a.rows, b.rows),
             lo=ar.joined(a.lo, b.lo),
             hi=ar.joined(a.hi, b.hi),
             centres=np.concatenate([a.centres, b.centres]),
-            balls=_stacked(a.balls, b.balls),
+            balls=ar.stacked(a.balls, b.balls),
             ball_starts=np.concatenate([a.ball_starts, a.ball_starts[-1] + b.ball_starts[1:]]),
             exact=a.exact and b.exact,
         )
@@ -60,7 +59,7 @@ class Convex(Set):
 
     def _projected(self, axes: list[int], shape: Shape) -> Set:
         rows, offset = ar.packed(self.program.outputs)[axes], self.program.outputs.offset
-        outputs = Affine(ar.values(rows), ar.entries(rows).error, ar.part(offset, axes))  # type: ignore[arg-type]
+        outputs = ar.unpacked(rows, ar.part(offset, np.array(axes)))
         return Convex(dataclasses.replace(self.program, outputs=outputs), shape)
 
 
@@ -96,18 +95,6 @@ def _shown(values: Set, size: int) -> str:
     is_small = 0 < values.dimension <= _MAX_SHOWN_AXES and size <= _MAX_SHOWN_SIZE
     detail = extent(values._hull) if is_small else f"shape {values.shape}"
     return f"{type(values).__name__}({values.kind}, {detail})"
-
-
-def _is_direct(program: Program) -> bool:
-    """Whether the outputs are the variables, in order."""
-    matrix, error, offset = program.outputs
-    identity = program.variables == program.dimension == matrix.nnz and (matrix.diagonal() == 1).all()
-    return bool(identity) and not (error.any() or offset.value.any() or offset.error.any())
-
-
-def _stacked(a: Affine, b: Affine) -> Affine:
-    rows = sparse.vstack([ar.packed(a), ar.packed(b)], format="csr")
-    return Affine(ar.values(rows), ar.entries(rows).error, ar.joined(a.offset, b.offset))
 
 
 def _checked(shape: Shape, dimension: int) -> Shape:

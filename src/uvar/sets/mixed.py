@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from uvar.errors import InputError
 from uvar.sets.base import Set, Shape
+from uvar.sets.box import Box
 from uvar.sets.finite import Finite
 from uvar.sets.lazy import enclosing
 from uvar.sets.near import Near
@@ -64,6 +66,14 @@ class Mixed(Set):
 
     def emptiness(self) -> Verdict:
         return opposite(any_true(opposite(part.emptiness()) for part in self.parts.values()))
+
+    def bounds(self) -> Box:
+        """A box over the numeric axes."""
+        return self.project(self._numeric).bounds()
+
+    def support(self, direction: ArrayLike) -> Any:
+        """Along a direction over the numeric axes."""
+        return self.project(self._numeric).support(direction)
 
     def volume(self) -> tuple[float, float]:
         """The sum over the labels."""
@@ -178,4 +188,4 @@ def _gathered(parts: Iterable[tuple[Row, Set]], labelled: Sequence[int], shape: 
 def _labels_of(possible: dict[Row, Verdict], axes: list[int], shape: Shape) -> Finite:
     sure = {picked(key, axes) for key, verdict in possible.items() if verdict}
     rows = [picked(key, axes) for key, verdict in possible.items() if verdict is not False]
-    return Finite._made(((row, None) for row in rows), shape, sure.issuperset(rows))
+    return Finite.of_rows(rows, shape, sure.issuperset(rows))

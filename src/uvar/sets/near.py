@@ -11,10 +11,10 @@ from scipy import sparse
 
 from uvar.compiled import Flags, Floats
 from uvar.errors import InputError
-from uvar.interval.rounding import EPS
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.bridge import numbers
 from uvar.solvers.convex.program import Affine, Blurred
+from uvar.solvers.convex.squares import product
 from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Number, Tape
 
@@ -136,9 +136,9 @@ class Near(Blurred):
     @quiet
     def __mul__(self, other: "Near") -> "Near":
         """Only the left factor may be infinite."""
-        product, lost = ar.times(self, other)
-        result = Near.made(ar.plus(product, ar.exactly(lost)))
-        result = Near.exact(product.value).where(np.isinf(self.value) & (abs(other).lo > 0), result)
+        rounded, lost = ar.times(self, other)
+        result = Near.made(ar.plus(rounded, ar.exactly(lost)))
+        result = Near.exact(rounded.value).where(np.isinf(self.value) & (abs(other).lo > 0), result)
         unit = (np.abs(other.value) == 1) & (other.error == 0)
         result = self.where(other.value > 0, -self).where(unit, result)
         return Near.exact(0).where(self.zero | other.zero, result)
@@ -154,10 +154,8 @@ class Near(Blurred):
             return (self @ other[:, None])[:, 0]
         (n, k), m = self.shape, other.shape[1]
         if n * k * m > _MAX_EXACT_TERMS:
-            a, b = np.abs(self.value), np.abs(other.value) + other.error
-            error = a @ other.error + (self.error + (k + 2) * EPS * a) @ b
-            error += ar.UNDERFLOW * ((1.0 - self.zero) @ (1.0 - other.zero))
-            return Near.made(Blurred(self.value @ other.value, ar.inflated(error, k + 4)))
+            plain, terms = product(self, other), (1.0 - self.zero) @ (1.0 - other.zero)
+            return Near.made(Blurred(plain.value, plain.error + ar.UNDERFLOW * terms))
         left, right = (x.spread(n, m, k).reshape(-1) for x in (self[:, None], other.T))
         return Near.made(ar.dots(np.repeat(np.arange(n * m), k), left, right, n * m)).reshape(n, m)
 

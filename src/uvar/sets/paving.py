@@ -37,13 +37,16 @@ class Paving(Set):
     _paved: Paved
 
     def __init__(self, inner: Any, boundary: Any = ()) -> None:
-        (first, shape), (second, other) = _read(inner), _read(boundary)
+        (core, first, shape), (_, second, other) = _read(inner), _read(boundary)
         if len(shapes := {s for s in (shape, other) if s is not None}) != 1:
             raise InputError(
                 f"Paving needs one box or more, all of one shape, but got the shapes {[*shapes]}"
             )
         (self.shape,) = shapes
-        self._paved = Paved(first.reshape(-1, self.dimension, 2), second.reshape(-1, self.dimension, 2))
+        core, first, second = (each.reshape(-1, self.dimension, 2) for each in (core, first, second))
+        # The rim that rounding adds to an inner box is undecided.
+        second = np.concatenate([second, first[(core != first).any(axis=(1, 2))]])
+        self._paved = Paved(core[(core[..., 0] <= core[..., 1]).all(axis=1)], second)
         self.kind = "outer" if len(second) else "exact"
 
     @staticmethod
@@ -161,12 +164,17 @@ class Paving(Set):
         return self._source._sliced(axes, values, rest)
 
 
-def _read(given: Any) -> tuple[Floats, Shape | None]:
-    """The boxes as an array, and the shape of a point if that shows."""
+def _read(given: Any) -> tuple[Floats, Floats, Shape | None]:
+    """The boxes as arrays, rounded inward and outward, and the shape of a point if that shows."""
     if isinstance(given, list | tuple) and all(isinstance(box, Box) for box in given):
         if len(shapes := {box.shape for box in given}) > 1:
             raise InputError(f"Paving needs boxes of one shape, but got {sorted(shapes)}")
-        return np.array([box._hull for box in given if not box.is_empty()]), next(iter(shapes), None)
+        kept = [box for box in given if not box.is_empty()]
+        return (
+            np.array([box._core for box in kept]),
+            np.array([box._hull for box in kept]),
+            next(iter(shapes), None),
+        )
     ends = Near.read(given, "a Paving's boxes", infinite=True)
     if len(ends.shape) not in (2, 3) or ends.shape[-1] != 2 or 0 in ends.shape[1:]:
         raise InputError(
@@ -175,4 +183,8 @@ def _read(given: Any) -> tuple[Floats, Shape | None]:
     lo, hi = ends[..., 0].least, ends[..., 1].most
     if not ((lo <= hi) & (lo < np.inf) & (hi > -np.inf)).all():
         raise InputError("Paving needs lo <= hi in every box")
-    return np.stack([lo, hi], axis=-1), ends.shape[1:-1]
+    return (
+        np.stack([ends[..., 0].most, ends[..., 1].least], axis=-1),
+        np.stack([lo, hi], axis=-1),
+        ends.shape[1:-1],
+    )

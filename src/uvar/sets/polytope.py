@@ -87,7 +87,8 @@ class Polytope(Set):
         )
         return space.having(Within(slot, a, b, None if a == b else centre) for slot, a, b, centre in rows)
 
-    def programs(self) -> list[Program]:
+    @functools.cached_property
+    def _pieces(self) -> list[Program]:
         return [parameters.program(*self._rows, Near.exact(np.eye(self.dimension)).affine())]
 
     @functools.cached_property

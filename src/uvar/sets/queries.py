@@ -1,9 +1,8 @@
 """The answers for any set, from its convex pieces if it has them and otherwise from its region."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
-from math import inf, prod
+from collections.abc import Callable, Sequence
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,12 @@ from uvar.sets.paving import Paving
 from uvar.sets.union import union
 from uvar.sets.verdicts import Verdict, any_true, opposite, vote
 from uvar.sets.volumes import convex_volume
+from uvar.sets.volumes import product_between as product_between
 from uvar.solvers.convex import queries as convex
 from uvar.solvers.convex.bridge import pieces as pieces
 from uvar.solvers.paving import queries as paving
 from uvar.solvers.polyhedra.budget import TooLarge
 from uvar.solvers.polyhedra.polyhedron import Polyhedron
-from uvar.solvers.polyhedra.volumes import rounded
 from uvar.tape.conditions import Region, Within, flattened
 
 _MAX_RELAXED = 60  # conditions
@@ -64,7 +63,7 @@ def support(values: Set, directions: Near) -> Floats:
     if (programs := values.programs()) is None:
         images = (regions.image(values._fenced, directions[[k]], None) for k in range(directions.shape[0]))
         return np.array([-inf if (ends := paving.bounds(image)) is None else ends[0, 1] for image in images])
-    found = (convex.support(program, directions.value) for program in programs)
+    found = (convex.support(program, directions.value, directions.error) for program in programs)
     return functools.reduce(np.maximum, found, np.full(directions.shape[0], -inf))
 
 
@@ -72,18 +71,6 @@ def volume(values: Set) -> tuple[float, float]:
     if (programs := values.programs()) is None:
         return values.pave().volume()
     return convex_volume(values, programs[0]) if len(programs) == 1 else _in_pieces(values).volume()
-
-
-def product_between(least: Iterable[Any], most: Iterable[Any]) -> tuple[float, float]:
-    """Bounds on a product of sizes."""
-    return rounded(_exact_product([*least]), 0.0), rounded(_exact_product([*most]), inf)
-
-
-def _exact_product(sizes: list[float]) -> Fraction | float:
-    """A zero outweighs an infinity, and a negative size counts as zero."""
-    if min(sizes, default=1) <= 0:
-        return Fraction(0)
-    return inf if inf in sizes else prod(Fraction(size) for size in sizes)
 
 
 def components(values: Set) -> Sequence[Set]:
@@ -126,7 +113,15 @@ def corners(values: Set) -> tuple[Floats, Floats]:
         found = [[x for p in polyhedra for x in getattr(p, name)] for name in ("vertices", "rays")]
     except TooLarge as error:
         raise InputError(f"cannot list the vertices: {error}; project the set onto fewer axes") from None
-    vertices, rays = (np.array(points, dtype=float).reshape(-1, values.dimension) for points in found)
+    return as_corners(found[0], found[1], values.dimension)
+
+
+def as_corners(vertices: Any, rays: Any, dimension: int) -> tuple[Floats, Floats]:
+    """Exact vertices and rays, rounded to floats."""
+    try:
+        vertices, rays = (np.array(points, dtype=float).reshape(-1, dimension) for points in (vertices, rays))
+    except OverflowError:
+        raise InputError("the set's vertices are too large for floats; use larger units") from None
     return np.unique(vertices, axis=0), rays
 
 

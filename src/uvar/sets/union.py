@@ -59,9 +59,10 @@ class Union(Set):
 
     def volume(self) -> tuple[float, float]:
         if len(plain := [part for part in self.parts if isinstance(part, Box)]) == len(self.parts):
-            ends = np.array([[lo.most, hi.least, lo.least, hi.most] for lo, hi in (b._ends for b in plain)])
-            sure, ends = [box.kind == "exact" for box in plain], ends.transpose(0, 2, 1)
-            return boxes.volume(ends[sure, :, :2], ends[..., 2:])
+            hulls = np.array([box._hull for box in plain if not box.is_empty()]).reshape(
+                -1, self.dimension, 2
+            )
+            return boxes.volume(np.array([box._core for box in plain]), hulls)
         volumes = np.array([part.volume() for part in self.parts])
         least, most = volumes[:, 0].max(), float(Near.exact(volumes[:, 1]).sum().hi)
         if least == math.inf or most == 0:

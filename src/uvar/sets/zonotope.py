@@ -16,7 +16,7 @@ from uvar.sets import parameters
 from uvar.sets.base import Set, Shape
 from uvar.sets.box import Box
 from uvar.sets.ellipsoid import Ellipsoid
-from uvar.sets.near import Near
+from uvar.sets.near import Near, quiet
 from uvar.sets.text import brief
 from uvar.sets.verdicts import UNSURE, Verdict, voted
 from uvar.solvers.convex.program import Program
@@ -71,7 +71,8 @@ class Zonotope(Set):
         cube = Box(-ones, ones).region()
         return cube.having(cube.conditions, self._generators.applied(cube.tape, cube.outputs, self._centre))
 
-    def programs(self) -> list[Program]:
+    @functools.cached_property
+    def _pieces(self) -> list[Program]:
         ones = Near.exact(np.ones(self._generators.shape[1]))
         return [parameters.program(ones.diagonal(), -ones, ones, self._generators.affine(self._centre))]
 
@@ -118,7 +119,7 @@ class Zonotope(Set):
         steps = [2 * edges[slope] for slope in sorted(edges)]
         start = np.array([Fraction(str(v)) for v in self._centre.value.tolist()]) - sum(edges.values())
         walk = np.cumsum([start, *steps, *(-step for step in steps)], axis=0)
-        return np.unique(walk.astype(float), axis=0), np.zeros((0, 2))
+        return queries.as_corners(walk, [], 2)
 
     def _holds(self, points: Near) -> Ints:
         """Least squares settles most points without a solver: it gives coefficients, or a direction."""
@@ -141,6 +142,7 @@ class Zonotope(Set):
     def _support(self, directions: Near) -> Floats:
         return (directions @ self._centre + abs(directions @ self._generators).sum()).hi
 
+    @quiet
     def _members(self, n: int, rng: np.random.Generator) -> Any:
         # Coefficients with few digits keep a point exactly on a flat zonotope whose numbers are short too.
         steps = rng.integers(1 - 2**20, 2**20, size=(n, self._generators.shape[1])) / 2**20

@@ -15,7 +15,7 @@ from uvar.interval.rounding import EPS, TINY
 from uvar.solvers.convex.program import Affine, Blurred
 
 Packed: TypeAlias = sparse.csr_array
-UNDERFLOW = 2.0**-1000
+UNDERFLOW = 2.0**-1022
 
 
 def exactly(values: ArrayLike) -> Blurred:
@@ -139,6 +139,14 @@ def packed(affine: Affine) -> Packed:
     return matrix
 
 
+def unpacked(matrix: Packed, offset: Blurred) -> Affine:
+    return Affine(values(matrix), matrix.data.imag.copy(), offset)
+
+
+def stacked(a: Affine, b: Affine) -> Affine:
+    return unpacked(sparse.vstack([packed(a), packed(b)], format="csr"), joined(a.offset, b.offset))
+
+
 def entries(matrix: Packed) -> Blurred:
     return Blurred(matrix.data.real.copy(), matrix.data.imag.copy())
 
@@ -158,7 +166,8 @@ def rescaled(a: Blurred, factors: Floats) -> Blurred:
     """Times powers of two, which only underflow and overflow can spoil."""
     value, error = a.value * factors, a.error * factors
     spoilt = (value / factors != a.value) | (error / factors != a.error)
-    return Blurred(value, np.where(spoilt, np.where(np.isinf(value), np.inf, error + UNDERFLOW), error))
+    lost = UNDERFLOW * np.where(factors == 0, 1 + np.abs(a.value) + a.error, 1)  # a factor may underflow too
+    return Blurred(value, np.where(spoilt, np.where(np.isinf(value), np.inf, error + lost), error))
 
 
 def repacked(matrix: sparse.csr_array, data: Blurred) -> Packed:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from uvar.compiled import Flags, Floats, Ints
+from uvar.compiled import Flags, Floats
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.arithmetic import Packed, exactly, lower, negated, part, plus, upper
 from uvar.solvers.convex.program import Blurred, Program
@@ -26,26 +26,19 @@ class Constraints:
         self.counts = np.diff(self.matrix.indptr)
 
         # A row with one entry bounds its variable.
-        self._single = np.flatnonzero(self.counts == 1)
-        alone = self.matrix[self._single]
-        self._bounded, factor = alone.indices, ar.entries(alone)
-        ends = [ar.quotient(part(limit, self._single), factor) for limit in (self.lo, self.hi)]
+        single = np.flatnonzero(self.counts == 1)
+        alone = self.matrix[single]
+        bounded, factor = alone.indices, ar.entries(alone)
+        ends = [ar.quotient(part(limit, single), factor) for limit in (self.lo, self.hi)]
         rising = factor.value > 0
-        self._least = np.where(rising, lower(ends[0]), lower(ends[1]))
-        self._most = np.where(rising, upper(ends[1]), upper(ends[0]))
-        self.box_lo = ar.maxima(self._bounded, self._least, self.width, -np.inf)
-        self.box_hi = 0.0 - ar.maxima(self._bounded, -self._most, self.width, -np.inf)
+        least = np.where(rising, lower(ends[0]), lower(ends[1]))
+        most = np.where(rising, upper(ends[1]), upper(ends[0]))
+        self.box_lo = ar.maxima(bounded, least, self.width, -np.inf)
+        self.box_hi = 0.0 - ar.maxima(bounded, -most, self.width, -np.inf)
 
-    def plain_conflict(self) -> Ints | None:
-        """One or two rows that cannot hold, if any can be seen at a glance."""
         lo, hi = lower(self.lo), upper(self.hi)
         wrong = (lo > hi) | (lo == np.inf) | (hi == -np.inf) | ((self.counts == 0) & ((lo > 0) | (hi < 0)))
-        if wrong.any():
-            return np.flatnonzero(wrong)[:1]
-        for variable in np.flatnonzero(self.box_lo > self.box_hi)[:1]:
-            own = np.flatnonzero(self._bounded == variable)
-            return np.unique(self._single[own[[self._least[own].argmax(), self._most[own].argmin()]]])
-        return None
+        self.is_plainly_empty = bool(wrong.any() or (self.box_lo > self.box_hi).any())
 
     def uncoupled(self) -> bool:
         """Whether the variables range over a product of intervals and upright ellipsoids."""

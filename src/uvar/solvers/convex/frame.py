@@ -1,17 +1,15 @@
 """Coordinates in which a set is near the origin and about 1 across, as solvers' tolerances assume."""
 
-import copy
-
 import numpy as np
 
-from uvar.compiled import Floats, Ints
+from uvar.compiled import Floats
 from uvar.interval.rounding import EPS
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.arithmetic import exactly, lower, negated, upper
 from uvar.solvers.convex.constraints import Constraints
 from uvar.solvers.convex.program import Blurred
 
-SCALES = 2.0**-500, 2.0**500  # so that the product of two is a double
+SCALES = 2.0**-1020, 2.0**1020  # so that their reciprocals are doubles
 
 
 class Frame:
@@ -81,13 +79,6 @@ class Frame:
         known = scale[np.isfinite(scale)]
         usual = np.median(known) if len(known) else np.abs(self.centre).max(initial=0) or 1.0
         return Frame(given, self.centre, np.where(np.isinf(scale), usual, scale))
-
-    def restricted(self, rows: Ints) -> "Frame":
-        """With the limits of these rows only, and nothing known of the variables."""
-        frame, kept = copy.copy(self), np.isin(np.arange(len(self.lo)), rows)
-        frame.lo, frame.hi = np.where(kept, self.lo, -np.inf), np.where(kept, self.hi, np.inf)
-        frame.reach = np.full(len(self.reach), np.inf)
-        return frame
 
     def zoomed(self, factors: Floats | float) -> "Frame":
         return Frame(self.constraints, self.centre, self.scale * factors)

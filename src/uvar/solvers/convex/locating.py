@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from uvar.compiled import Floats, Ints
+from uvar.compiled import Floats
 from uvar.solvers.convex import hints
 from uvar.solvers.convex.certificates import certificates, cleaned, repaired_bound, tighten_by_rank
 from uvar.solvers.convex.constraints import Constraints
@@ -19,7 +19,7 @@ ZOOMS = 2
 class Location(NamedTuple):
     frame: Frame
     doubt: Floats  # for each row, the slack at the centre that cannot be told from none
-    conflict: Ints | None  # rows that are proved not to hold together
+    is_empty: bool  # as proved
 
 
 def locate(constraints: Constraints) -> Location:
@@ -28,8 +28,6 @@ def locate(constraints: Constraints) -> Location:
     doubt, zooms = np.zeros(constraints.height), 0
     frame = Frame(constraints, np.nan_to_num(start), np.ones(constraints.width)).fitted(doubt)
     origin = np.zeros(constraints.width)
-    if (conflict := constraints.plain_conflict()) is not None:
-        return Location(frame, doubt, conflict)
     view = frame
     for _ in range(ROUNDS):
         if (violation := view.violation(origin)) > 16:
@@ -40,8 +38,8 @@ def locate(constraints: Constraints) -> Location:
         if found is None:
             break
         depth, hint = found
-        if depth < -1e-9 and (conflict := _conflict(view, hint.multipliers)) is not None:
-            break
+        if depth < -1e-9 and _refutes(view, hint.multipliers):
+            return Location(frame, doubt, True)
         view, doubt = view.moved(hint.point), RESOLUTION * view.unit
         frame = view.fitted(doubt)
         slack = np.minimum(np.abs(view.lo), np.abs(view.hi))
@@ -55,32 +53,26 @@ def locate(constraints: Constraints) -> Location:
             view, zooms = view.zoomed(RESOLUTION), zooms + 1
         else:
             break
-    return Location(frame, doubt, conflict)
+    return Location(frame, doubt, False)
 
 
 def _only_noise(frame: Frame) -> bool:
     return bool((np.maximum(frame.lo, -frame.hi) <= frame.noise()).all()) and not len(frame.radii)
 
 
-def _conflict(frame: Frame, multipliers: Floats) -> Ints | None:
-    """The rows of a checked certificate: a negative bound on the cost zero. Sparse ones are tried first."""
-    vertex = None if len(frame.radii) else hints.deepest(frame, vertex=True)
-    tries = [(vertex[1].multipliers, 1e-13)] if vertex else []
+def _refutes(frame: Frame, multipliers: Floats) -> bool:
+    """Whether a certificate checks: a negative bound on the cost zero."""
     nothing = sparse.csr_array((1, len(frame.centre)), dtype=complex)
-    for y, noise in [*tries, (multipliers, 1e-6), (multipliers, 1e-13)]:
-        used = cleaned(frame, sparse.csr_array(y[None]), noise)
-        # Only these rows are on trial, so the bounds on the variables must come from them alone.
-        own = frame.restricted(used.indices)
-        tighten_by_rank(own)
-        if (
-            certificates(own, nothing, used).bounds(own.reach)[0] < 0
-            or repaired_bound(own, nothing, used) < 0
-        ):
-            return np.sort(used.indices).astype(np.int64)
     tighten_by_rank(frame)
-    if (
-        certificates(frame, nothing, used).bounds(frame.reach)[0] < 0
-        or repaired_bound(frame, nothing, used) < 0
-    ):
-        return np.arange(len(frame.lo))
-    return None
+
+    def checks(y: Floats, noise: float) -> bool:
+        used = cleaned(frame, sparse.csr_array(y[None]), noise)
+        return bool(
+            certificates(frame, nothing, used).bounds(frame.reach)[0] < 0
+            or repaired_bound(frame, nothing, used) < 0
+        )
+
+    if checks(multipliers, 1e-6) or checks(multipliers, 1e-13):
+        return True
+    vertex = None if len(frame.radii) else hints.deepest(frame, vertex=True)
+    return vertex is not None and checks(vertex[1].multipliers, 1e-13)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from uvar.compiled import Floats, Ints
+from uvar.compiled import Flags, Floats, Ints
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,7 +29,17 @@ class Blurred:
             short = np.isinf(value) | ((value == np.rint(value)) & (size < 10.0**digits))
             for k in (3, 10):
                 short |= (value * 2**k == np.rint(value * 2**k)) & (size < 10.0 ** (digits - k))
-            return Blurred(value, np.where(short, 0.0, np.abs(own) - np.nextafter(np.abs(own), 0)) * 2.0)
+            place = np.maximum(
+                np.abs(own) - np.nextafter(np.abs(own), 0), np.finfo(own.dtype).smallest_subnormal
+            )
+            return Blurred(value, np.where(short & (value == array), 0.0, place) * 2.0)
+
+    def is_written(self) -> Flags:
+        """Which errors come only from reading: that of `of`, or a tape's one place about a short decimal."""
+        own, digits = Blurred.of(self.value).error, [float(f"{x:.12g}") for x in self.value.tolist()]
+        with np.errstate(invalid="ignore", over="ignore"):
+            one_place = self.error == np.nextafter(np.spacing(np.abs(self.value)), np.inf)
+        return np.asarray((own > 0) & ((self.error == own) | (one_place & (self.value == digits))))
 
 
 class Affine(NamedTuple):
@@ -68,3 +78,10 @@ class Program:
     @property
     def dimension(self) -> int:
         return int(self.outputs.matrix.shape[0])
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the outputs are the variables, in order."""
+        matrix, error, offset = self.outputs
+        identity = self.variables == self.dimension == matrix.nnz and (matrix.diagonal() == 1).all()
+        return bool(identity) and not (error.any() or offset.value.any() or offset.error.any())

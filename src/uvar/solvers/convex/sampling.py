@@ -33,15 +33,16 @@ class Sampler:
         )
         self.equations = solvable(given.matrix[rows], ar.part(limits, rows), frame.scale)
 
-    def proved(self, points: Floats) -> Floats:
-        """Those of the points that are members, or can be moved to within rounding of one."""
+    def proved(self, points: Floats) -> Blurred:
+        """Enclosures of members, for those of the points that are one or are within rounding of one."""
         given = self.frame.constraints
         passes = given.verdicts(ar.exactly(points))[0]
         if self.equations is None or passes.all():
-            return points[passes]
+            return ar.exactly(points[passes])
         moved = self.equations.solutions(points)
         solved = given.verdicts(moved, self.flat)[0] & np.isfinite(moved.value + moved.error).all(axis=1)
-        return np.where(passes[:, None], points, moved.value)[passes | solved]
+        moved.value[passes], moved.error[passes] = points[passes], 0
+        return Blurred(moved.value[passes | solved], moved.error[passes | solved])
 
     def member(self) -> Floats:
         """One member, as the only row, or no rows."""
@@ -49,7 +50,7 @@ class Sampler:
         # Rounding off a solver's error finds the one point of a set such as two balls that touch.
         guesses = np.stack([centre, np.rint(centre / grid) * grid, np.zeros(len(centre))])
         passes = self.frame.constraints.verdicts(ar.exactly(guesses))[0]
-        return (guesses[passes] if passes.any() else self.proved(guesses[:1]))[:1]
+        return (guesses[passes] if passes.any() else self.proved(guesses[:1]).value)[:1]
 
     def members(self, count: int, rng: np.random.Generator) -> Floats:
         frame, anchor = self.frame, self.member()
@@ -61,7 +62,7 @@ class Sampler:
         for start in range(0, count, batch):
             wanted = min(batch, count - start)
             for share in (1.0, 0.5):  # nearer the centre, blur matters less
-                found.append(self.proved(frame.centre + share * frame.scale * walk(wanted)))
+                found.append(self.proved(frame.centre + share * frame.scale * walk(wanted)).value)
                 if not (wanted := wanted - len(found[-1])):
                     break
             found.append(np.repeat(anchor, wanted, axis=0))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
+from itertools import compress
 from typing import NamedTuple
 
 from uvar.solvers.convex.program import Program
@@ -35,8 +36,8 @@ class Inexact(NamedTuple):
         nominal = Lifted.of(program, lambda value, error: rational(value) if error else Fraction(value))
         return Inexact(nominal, Lifted.of(program, error_of))
 
-    def is_flat(self) -> bool:
-        """Whether the equations alone prove it so."""
+    def is_flat(self, strict: Iterable[bool]) -> bool:
+        """Whether the equations alone prove it so. Only those on `strict` rows count."""
         outputs = [*zip(self.nominal.outputs, self.errors.outputs, strict=True)]
         shown = {
             j
@@ -44,7 +45,9 @@ class Inexact(NamedTuple):
             if len(used := _used([form, error])) == 1
             for j in _sure(form, error) & used
         }
-        equations = [(row.form, error.form) for row, error in self._rows() if row.is_equation]
+        equations = [
+            (row.form, error.form) for row, error in compress(self._rows(), strict) if row.is_equation
+        ]
         if any(_sure(*pair) and _used(pair) <= shown for pair in equations):
             return True
         # An equation with a variable of its own is independent of the rest, whatever the numbers are.

@@ -50,17 +50,11 @@ def exact_pieces(region: Region) -> Pieces | None:
 
 
 def written_region(program: Program) -> Region:
-    """The program's region, in which numbers that were never rounded are again as they were written.
-
-    A program knows those only by their errors: that of `Blurred.of`, or one last place about a short decimal.
-    """
+    """The program's region, in which numbers that were never rounded are again as they were written."""
 
     def narrowed(value: Floats, error: Floats) -> Floats:
-        with np.errstate(invalid="ignore"):
-            is_short = np.array([float(f"{x:.12g}") == x for x in value.tolist()], dtype=bool)
-            one_place = error == np.nextafter(np.spacing(np.abs(value)), np.inf)
-        is_written = (error > 0) & ((error == Blurred.of(value).error) | (is_short & one_place))
-        return np.where(is_written, math.ulp(0), error)  # `region_of` rounds this out to one last place
+        # `region_of` rounds the least error out to one last place.
+        return np.where(Blurred(value, error).is_written(), math.ulp(0), error)
 
     def blurred(numbers: Blurred) -> Blurred:
         return Blurred(numbers.value, narrowed(numbers.value, numbers.error))

@@ -1,9 +1,8 @@
-"""The volume of a union, and bounds on a volume that allow for the errors in a program's numbers."""
+"""Bounds on a volume that allow for the errors in a program's numbers."""
 
 import dataclasses
 import math
 import sys
-from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -23,31 +22,22 @@ Volume = Fraction | float
 
 
 @budget()
-def union_volume(parts: Sequence[Polyhedron]) -> Volume:
-    """By inclusion and exclusion, which goes no further wherever an overlap has no volume."""
-    volumes = [part.volume() for part in parts]
-    if math.inf in volumes:
-        return math.inf
-    solid = [part for part, volume in zip(parts, volumes, strict=True) if volume]
-    overlaps = (union_volume([part & other for other in solid[:i]]) for i, part in enumerate(solid))
-    return sum(volumes, Fraction(0)) - sum(overlaps)
-
-
-@budget()
 def volume_bounds(program: Program) -> tuple[float, float]:
     """At least and at most, for every choice of the blurred numbers in a program with no balls."""
     inexact = Inexact.of(program)
-    if inexact.is_flat():
+    # Limits that were rounded to one value may hide a thin slab.
+    lo, hi = ((limit.error == 0) | limit.is_written() for limit in (program.lo, program.hi))
+    if inexact.is_flat(lo & hi):
         return 0.0, 0.0
     sizes = _sizes(program, inexact.blurred_variables())
     if sizes is None:
         return math.inf if program.exact and _is_endless(inexact) else 0.0, math.inf
     outer, inner, blur = inexact.enclosures(sizes)
     image = Polyhedron.of(outer)
-    hi = rounded(_resized(image, blur, 1), math.inf)
+    most = rounded(_resized(image, blur, 1), math.inf)
     if not program.exact:
-        return 0.0, hi
-    return rounded(_resized(image if inner == outer else Polyhedron.of(inner), blur, -1), 0.0), hi
+        return 0.0, most
+    return rounded(_resized(image if inner == outer else Polyhedron.of(inner), blur, -1), 0.0), most
 
 
 def rounded(volume: Volume, towards: float) -> float:
