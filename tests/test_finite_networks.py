@@ -110,3 +110,12 @@ def test_a_joint_root_and_a_reading_that_is_a_set():
     net.add(("road", "tyre"), uv.Finite([("dry", "slick"), ("wet", "rain"), ("snow", "rain")]))
     assert set(uv.infer(net, {"road": {"wet", "snow"}}).set("tyre")) == {"rain"}
     assert not net.d_separated("road", "tyre")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_all_marginals_at_once_equal_enumeration(seed):
+    rng = np.random.default_rng(seed)
+    net, rows, states = finite_network(rng, size=8)
+    evidence = evidence_for(rng, states, seed % 4)
+    found = {name: {*values} for name, values in uv.infer(net, evidence).marginals().items()}
+    assert found == {n: {row[n] for row in agreeing(rows, evidence)} for n in states if n not in evidence}

@@ -378,3 +378,77 @@ def test_a_bad_node_is_named_and_leaves_no_trace(name, value, message):
 def test_bad_evidence_is_named(evidence, outliers, message):
     with pytest.raises(uv.InputError, match=message):
         uv.infer(network(x=uv.Box([0, 0], 1), m=uv.Finite(["a", "b"])), evidence, outliers=outliers)
+
+
+def test_a_joint_root_of_labels_and_numbers():
+    net = uv.Network()
+    net.add(
+        {"p": 2, "mode": ()}, uv.Mixed({"near": uv.Box([0, 0], [1, 1]), "far": uv.Box([5, 5], [6, 6])}, [2])
+    )
+    net.add("y", lambda p: p[0] + uv.Box(-1, 1))
+    posterior = uv.infer(net, {"y": 4.5})
+    assert list(posterior.set("mode")) == ["far"] and posterior.point_estimate()["mode"] == "far"
+    assert np.allclose(posterior.set("p").bounds().hi, [5.5, 6])
+    assert {*uv.infer(net, {"y": 4.5, "mode": "near"}).conflict()} == {"y", "mode"}
+    assert uv.independent(net, "p", "mode").holds is False
+    with pytest.raises(uv.InputError, match=r"node 'both'.*names of their own"):
+        net.add("both", uv.Mixed({"near": uv.Box(0, 1)}))
+
+
+def test_an_angle_keeps_to_one_turn_where_its_reading_says_nothing():
+    net = uv.Network()
+    net.add("t", uv.Box(0, 1))
+    net.add("u", lambda t: [t + uv.Box(-0.5, 0.5), uv.angle(t + uv.Box(-0.5, 0.5))])
+    for posterior in (uv.infer(net, {"u": [0.5, None]}), uv.infer(net, {"u": [0.5, 3]}, outliers=1)):
+        box = posterior.set("u").bounds()
+        assert np.allclose([box.lo[1], box.hi[1]], [-0.5, 1.5], atol=0.01)
+    assert uv.infer(net, {"u": [0.5, 7]}, outliers=1).wrong() == []
+
+
+def test_natural_spellings():
+    net = uv.Network()
+    net.add("k", {1, 2})
+    net.add({"x": np.int64(1)}, uv.Box([-9], [9]))
+    net.add(("side", "twice"), lambda k: ("left" if k == 1 else "right", 2 * k))
+    net.add("sign", lambda x: np.sign(x[0]))
+    assert [*map(repr, sorted(net.states["sign"]))] == ["-1", "0", "1"]
+    posterior = uv.infer(net, {"k": np.nan, "x": {-1.0, 3.0}, "twice": 4})
+    assert {*posterior.set(["side", "sign"])} == {("right", -1), ("right", 1)}
+    assert net.d_separated("k", "x", given=None) and uv.independent(net, "k", "x", given=None)
+
+
+@pytest.mark.parametrize(
+    ("value", "parents"),
+    [(lambda x: [], None), (lambda x: [x, x[0]], None), (np.nan, None), (abs, 3), (max, [["x"], "x"])],
+)
+def test_a_malformed_node_is_named(value, parents):
+    net = uv.Network()
+    net.add("x", uv.Box([0, 0], [1, 1]))
+    with pytest.raises(uv.InputError, match="node 'w'"):
+        net.add("w", value, parents)
+
+
+def test_an_outer_finite_prior_gives_an_outer_posterior():
+    net = uv.Network()
+    net.add("k", uv.Finite._made([((1,), None), ((2,), None)], (), False))
+    values = uv.infer(net).set("k")
+    assert list(values) == [1, 2] and values.kind == "outer"
+
+
+def test_a_mode_whose_search_failed_leaves_the_optimum_local(monkeypatch):
+    net = uv.Network()
+    net.add("x", uv.Box(0, 4))
+    net.add("mode", {"curved", "plain"})
+    net.add("y", lambda x, mode: (x * x if mode == "curved" else x) + uv.Box(-1, 1))
+    monkeypatch.setattr("uvar.inference.estimates.of_region", lambda *_, **__: None)
+    assert uv.infer(net, {"y": 4}).point_estimate().optimum == "local"
+
+
+def test_unread_nodes_sit_at_their_centres():
+    net = uv.Network()
+    net.add("x", uv.Box([1, 2], [3, 6]))
+    net.add("a", lambda x: [np.log(x[0]) + uv.Box(0, 1), x[0] * x[1]])
+    net.add("b", lambda a: np.array([[1, 2]]) @ a + 1 + uv.Box(0, 2))
+    estimate = uv.infer(net).point_estimate()
+    assert np.allclose(estimate["a"], [np.log(2) + 0.5, 8]) and np.allclose(estimate["b"], [np.log(2) + 18.5])
+    assert estimate.cost < 1e-9 and estimate.optimum == "global"

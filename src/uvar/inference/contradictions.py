@@ -46,7 +46,9 @@ def is_impossible(problem: Problem, readings: Collection[str], trusted: Collecti
 
 def contradiction(problem: Problem) -> Contradiction:
     """Drop ever shorter runs of readings from an impossible problem, while it stays provably so."""
-    group, size, minimal = problem.readings, len(problem.readings), True
+    if len(group := _nearby(problem)) < len(problem.readings) and not is_impossible(problem, group):
+        group = problem.readings
+    size, minimal = len(group), True
     while size := (size + 1) // 2:
         stop = len(group)
         while stop > 0:
@@ -59,10 +61,19 @@ def contradiction(problem: Problem) -> Contradiction:
     return Contradiction(group, minimal)
 
 
+def _nearby(problem: Problem) -> list[str]:
+    """The readings that touch a part which is likely to be impossible, found by halving the parts."""
+    parts = problem.parts
+    while half := len(parts) // 2:
+        parts = parts[:half] if emptiness(problem, parts[:half]) else parts[half:]
+    names = {name for part in parts for node in part for name in (*node.names, *node.parents)}
+    return [name for name in problem.readings if name in names]
+
+
 def proved_wrong(problem: Problem, suspects: Sequence[str]) -> list[str]:
-    """The suspects that are wrong in every explanation. A group that can all be right is cleared at once."""
+    """The suspects that are wrong in every explanation. A group that may all be right is cleared at once."""
     verdict = is_impossible(problem, problem.readings, suspects) if suspects else False
-    if verdict is False or len(suspects) == 1:
+    if not verdict or len(suspects) == 1:
         return [*suspects] if verdict else []
     half = len(suspects) // 2
     return proved_wrong(problem, suspects[:half]) + proved_wrong(problem, suspects[half:])

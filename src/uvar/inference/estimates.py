@@ -13,7 +13,9 @@ from uvar.inference.problem import Problem
 from uvar.inference.programs import program_of
 from uvar.inference.regions import region_of
 from uvar.models.nodes import Node, plain
+from uvar.sets.lazy import set_of
 from uvar.solvers.elimination import Factor, cheapest
+from uvar.solvers.scaling.proof import GAP
 from uvar.solvers.scaling.queries import Scaled, of_program, of_region
 from uvar.tape.conditions import LOWEST, leaves
 
@@ -50,13 +52,30 @@ class Settings(NamedTuple):
 def estimate(problem: Problem, settings: Settings) -> Estimate | None:
     """None if no possible point is found. The problem must have no outliers."""
     nodes = [*dict.fromkeys(problem.network.nodes.values())]
+    if _are_convex(nodes):
+        result = _blank()
+        return result if _extend(result, problem, nodes, settings) else None
+    # A map that is never empty within its parents' sets may be so once those have grown.
+    binding = {node for part in problem.parts for node in part}
+    if (found := _staged(problem, nodes, binding, settings)) is None:
+        more = {*problem.binding(lambda node: node.is_definite)}
+        return None if more == binding else _staged(problem, nodes, more, settings)
+    return found
+
+
+def _blank() -> Estimate:
     result = Estimate()
     result.scales, result.cost, result.optimum = {}, 0.0, "global"
-    if _are_convex(nodes):
-        return result if _extend(result, problem, nodes, settings) else None
-    # Nodes that restrict nothing can sit at their centres afterwards. In the search they would be in the way.
-    binding = {node for part in problem.parts for node in part}
+    return result
+
+
+def _staged(problem: Problem, nodes: list[Node], binding: set[Node], settings: Settings) -> Estimate | None:
+    """Nodes that restrict nothing can sit at their centres afterwards. In a search they are in the way."""
+    result = _blank()
     for stage in ([n for n in nodes if n in binding], [n for n in nodes if n not in binding]):
+        if settings.psi is None and stage and stage[0] not in binding:
+            stage = _centred(result, problem, stage)
+            problem = problem.fixing(result)
         convex, others = list[Node](), []
         for part in problem.separate(stage):
             if _are_convex(part):
@@ -67,9 +86,29 @@ def estimate(problem: Problem, settings: Settings) -> Estimate | None:
             if not _extend(result, problem, part, settings):
                 return None
         problem = problem.fixing(result)
+    # One that cannot, such as a sub-level set that is nowhere 0, might have cost less under other parents.
+    if any(n.parents and result.scales[n.names[0]] > GAP for n in nodes if n not in binding):
+        result.optimum = "local"
     result.update({name: result.pop(name) for name in problem.network.nodes if name in result})
     result.scales = {name: result.scales[name] for name in problem.network.nodes}
     return result
+
+
+@np.errstate(all="ignore")
+def _centred(result: Estimate, problem: Problem, nodes: Sequence[Node]) -> list[Node]:
+    """Put at its centre each node that has a plain one, parents first. Returns the others."""
+    values, others = dict(problem.values), []
+    for node in nodes:
+        is_ready = not node.table and len(node.names) == 1 and all(name in values for name in node.inputs)
+        case = node.case(problem.chosen) if is_ready and problem.chosen.keys() >= {*node.switches} else None
+        centre = None if case is None else case.centre([values[name] for name in node.inputs])
+        if centre is None or not np.isfinite(centre).all():
+            others.append(node)
+            continue
+        (name,) = node.names
+        values[name] = centre.reshape(shape := problem.shapes[name])
+        result[name], result.scales[name] = values[name] if shape else centre.item(), 0.0
+    return others
 
 
 def _are_convex(nodes: Sequence[Node]) -> bool:
@@ -94,6 +133,7 @@ class _Search:
     def __init__(self, problem: Problem, nodes: Sequence[Node], settings: Settings) -> None:
         self.problem, self.nodes, self.settings = problem, nodes, settings
         self.names = [name for node in nodes for name in node.values if name not in problem.values]
+        self.has_doubts = False  # some search found no point, where there may be one
 
     def best(self) -> tuple[dict[Any, int], Scaled] | None:
         """The best of all the combinations of switches, if they are few."""
@@ -109,7 +149,7 @@ class _Search:
                 best = (branch, scaled) if best is None or scaled.cost < best[1].cost else best
         if best is None or (states := self._completed(best[0].states, [])) is None:
             return None
-        return states, best[1]._replace(is_global=is_global)
+        return states, best[1]._replace(is_global=is_global and not self.has_doubts)
 
     def solved(self, branch: Branch) -> Scaled | None:
         within, psi, start = self.settings
@@ -124,7 +164,11 @@ class _Search:
             : any(name in start for name in self.names)
         ]
         region = region_of(self.problem, self.nodes, branch, self.names)
-        return of_region(region, levels, within=within, psi=psi, starts=starts)
+        if (found := of_region(region, levels, within=within, psi=psi, starts=starts)) is None:
+            self.has_doubts = self.has_doubts or not (
+                within and set_of(region, (len(region.outputs),)).is_empty()
+            )
+        return found
 
     def values(self, scaled: Scaled) -> dict[str, Any]:
         found, at = {}, 0

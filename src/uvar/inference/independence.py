@@ -26,7 +26,7 @@ _FACTORISES = "every local independence holds"
 
 
 def independent(
-    subject: Network | Set, a: Group, b: Group, *more: Group, given: Group = (), pairwise: bool = False
+    subject: Network | Set, a: Group, b: Group, *more: Group, given: Group | None = (), pairwise: bool = False
 ) -> Verdict:
     """Are the groups independent, at every value of those `given`?
 
@@ -35,7 +35,7 @@ def independent(
     axes that were tested, in rising order.
     """
     _check_subject(subject)
-    *groups, known = (_members(subject, group) for group in (a, b, *more, given))
+    *groups, known = (_members(subject, group) for group in (a, b, *more, () if given is None else given))
     if not all(groups):
         raise InputError("independent needs a name or an axis in every group")
     if repeated := [key for key, n in Counter(itertools.chain(*groups, known)).items() if n > 1]:

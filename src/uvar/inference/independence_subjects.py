@@ -58,7 +58,7 @@ def on_network(network: Network, a: Sequence[str], b: Sequence[str], given: Sequ
     """A counterexample is a dict by name."""
     names = [*a, *b, *given]
     # This is d-separation, except that a map that may be empty acts as a reading does: it ties its parents.
-    doubtful = [name for name, node in network.nodes.items() if not node.is_definite]
+    doubtful = [name for name, node in network.nodes.items() if not network.is_never_empty(node)]
     if are_apart(
         ((*node.names, *node.parents) for node in network.ancestors(names + doubtful)), a, b, {*given}
     ):

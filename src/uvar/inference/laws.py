@@ -65,6 +65,9 @@ def reverse(prior: Set, mapping: Callable[[Any], Any]) -> Conditional:
 
 def information(mapping: Callable[[Any], Any], reading: Any, domain: Set | int | tuple[int, ...] = ()) -> Set:
     """Every x that could give this reading (definition 5). `domain` is a set of x, or just its shape."""
+    sizes = domain if isinstance(domain, tuple) else (domain,)
+    if not isinstance(domain, Set) and not all(isinstance(n, int | np.integer) and n > 0 for n in sizes):
+        raise InputError(f"domain is a set, such as a Box, or the length of a vector, but got {domain!r}")
     whole = domain if isinstance(domain, Set) else Box(np.full(domain, -np.inf), np.inf)
     try:
         network = _pair(whole, mapping)
@@ -75,6 +78,8 @@ def information(mapping: Callable[[Any], Any], reading: Any, domain: Set | int |
 
 
 def _pair(prior: Set, mapping: Callable[[Any], Any]) -> Network:
+    if not isinstance(prior, Set):
+        raise InputError(f"the prior comes first and is a set, but got a {type(prior).__name__}")
     network = Network()
     network.add("x", prior)
     network.add("y", mapping, parents=["x"])

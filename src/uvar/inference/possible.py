@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 
-from uvar.inference.branches import Branch, branches
+from uvar.inference.branches import Branch, branches, tables
 from uvar.inference.problem import Problem
 from uvar.inference.programs import program_of
 from uvar.inference.regions import region_of
@@ -14,6 +14,7 @@ from uvar.sets.base import Set
 from uvar.sets.finite import Finite
 from uvar.sets.lazy import Convex, set_of
 from uvar.sets.union import union
+from uvar.solvers.elimination import possible_states
 from uvar.tape.simplify import simplified
 
 
@@ -45,6 +46,19 @@ def values(problem: Problem, nodes: Sequence[Node], names: Sequence[str], exact:
     ]
     joints = (product(Finite([_flat(states)]), union(parts, shape)) for states, parts in found.items())
     return union([joint.project(axes) for joint in joints], _shape(problem, names))
+
+
+def finite_marginals(problem: Problem) -> dict[str, Set]:
+    """Each name's own set in one pass each way, where all the nodes are tables and none is in doubt."""
+    nodes = [*dict.fromkeys(problem.network.nodes.values())]
+    if problem.suspects or any(node.cases for node in nodes):
+        return {}
+    found = possible_states(tables(problem, nodes)) or {}
+    return {
+        name: Finite._made(((_flat([states[k]]), None) for k in found[name]), _own_shape(problem, name), True)
+        for name, states in problem.states.items()
+        if name in found
+    }
 
 
 def nothing(problem: Problem, names: Sequence[str]) -> Set:

@@ -11,7 +11,7 @@ from uvar.inference import contradictions, possible
 from uvar.inference.contradictions import Contradiction
 from uvar.inference.estimates import Estimate, Settings, checked_start, estimate
 from uvar.inference.problem import Problem
-from uvar.models.network import Network
+from uvar.models.network import Names, Network
 from uvar.sets.base import Set
 
 
@@ -48,13 +48,14 @@ class Posterior:
         exact = problem.points.keys() | {name for name, mask in problem.masks.items() if mask.sum() == 1}
         return [name for name in problem.network.nodes if name not in exact]
 
-    def set(self, *names: str, resolution: ArrayLike | None = None) -> Set:
+    def set(self, *names: Names, resolution: ArrayLike | None = None) -> Set:
         """The joint set of these names, by default all that were not read. Several make one vector.
 
         With a `resolution` it is a paving, whose undecided boxes are no wider than that.
         """
         problem = self._problem
-        if not (listed := problem.network.named(names or self.names)):
+        listed = [name for group in names or [self.names] for name in problem.network.named(group)]
+        if not listed:
             raise InputError("every node was read, so there is no set to give")
         if len({*listed}) < len(listed):
             raise InputError(f"a name is repeated in {listed}")
@@ -67,7 +68,8 @@ class Posterior:
 
     def marginals(self) -> dict[str, Set]:
         """Each unread name's own set."""
-        return {name: self.set(name) for name in self.names}
+        found = possible.finite_marginals(self._problem)
+        return {name: found[name] if name in found else self.set(name) for name in self.names}
 
     def conflict(self) -> Contradiction | None:
         """Readings that cannot all hold, or None if no contradiction is proved."""

@@ -4,22 +4,16 @@ import copy
 import functools
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from uvar.compiled import Flags, Floats
-from uvar.errors import InputError, suggest
-from uvar.models.deferred import NodeTracer
+from uvar.errors import InputError
+from uvar.inference.readings import Readings, as_state
+from uvar.models.maps import Shift
 from uvar.models.network import Network
 from uvar.models.nodes import Node
-from uvar.models.outcomes import Outcome
-from uvar.sets.base import Set
-from uvar.sets.box import Box
-from uvar.sets.finite import Finite
-
-_DOUBLE = np.dtype(float)
 
 
 class Budget(NamedTuple):
@@ -30,31 +24,15 @@ class Budget(NamedTuple):
 
 
 class Problem:
-    """A reading is a point, a mask over a finite node's states, or a set that a value is known to lie in."""
+    """`points`, `masks` and `limits` are the readings by kind. `values` and `chosen` are what is known."""
 
     def __init__(self, network: Network, evidence: Mapping[str, Any], outliers: Any) -> None:
-        if not isinstance(evidence, Mapping):
-            raise InputError(
-                f"the evidence is a dict from names to readings, not a {type(evidence).__name__}"
-            )
+        read = Readings(network, evidence)
+        self.points, self.masks, self.limits = read.points, read.masks, read.limits
         # Nodes that are added later must not change an answer.
         self.network = copy.copy(network)
         self.network.nodes = dict(network.nodes)
         self.shapes, self.states = network.shapes, network.states
-        self.points: dict[str, Floats] = {}
-        self.masks: dict[str, Flags] = {}
-        self.limits: dict[str, Node] = {}
-        for name, value in evidence.items():
-            if type(value) is np.ndarray and value.dtype is _DOUBLE and value.shape == self.shapes.get(name):
-                self.points[name] = value.copy()
-                continue
-            self.network.named([name])
-            try:
-                self._read(name, value)
-            except InputError as error:
-                raise InputError(f"the reading of {name!r}: {error}") from None
-        if self.points and not np.isfinite(np.concatenate([*self.points.values()], axis=None)).all():
-            self._allow_gaps()
         self.readings = [*filter({*self.points, *self.masks, *self.limits}.__contains__, evidence)]
         self._set_budgets(self._budgets(outliers, evidence))
 
@@ -75,8 +53,10 @@ class Problem:
     def fixing(self, values: Mapping[str, Any]) -> "Problem":
         """The problem with some more names known. Its `parts` stay as they were."""
         other = copy.copy(self)
-        other.values = self.values | {n: np.array(value) for n, value in values.items() if n in self.shapes}
-        states = {name: _state(value) for name, value in values.items() if name in self.states}
+        other.values = self.values | {
+            n: np.array(value, float) for n, value in values.items() if n in self.shapes
+        }
+        states = {name: as_state(value) for name, value in values.items() if name in self.states}
         other.chosen = self.chosen | {name: self.states[name].index(state) for name, state in states.items()}
         return other
 
@@ -86,11 +66,15 @@ class Problem:
 
         A node with no reading below it restricts nothing, provided that its map is never empty.
         """
-        nodes = self.network.nodes
-        binding = self.network.ancestors(
-            [*self.readings, *(n for n, node in nodes.items() if not node.is_definite)]
-        )
-        return self.separate(binding)
+        return self.separate(self.binding(self.network.is_never_empty))
+
+    def binding(self, is_definite: Callable[[Node], bool]) -> list[Node]:
+        """The nodes that have a reading, or a map that may be empty, at or below them."""
+        network = self.network
+        read = network.ancestors(self.readings)
+        others = {*network.nodes.values()} - {*read}
+        doubtful = [node.names[0] for node in others if not is_definite(node)]
+        return network.ancestors([*self.readings, *doubtful]) if doubtful else read
 
     def separate(self, nodes: Sequence[Node]) -> list[list[Node]]:
         unknowns = ([n for n in (*node.names, *node.parents) if not self.is_known(n)] for node in nodes)
@@ -115,6 +99,12 @@ class Problem:
 
     def is_known(self, name: str) -> bool:
         return name in self.values or name in self.chosen
+
+    def bounded(self, name: str) -> list[bool]:
+        """For each item of a name that was read, whether the reading says anything of it."""
+        case, shape = self.limits[name].cases[()] if name in self.limits else None, self.shapes[name]
+        is_said = np.isfinite(case.limits).any(axis=0) if isinstance(case, Shift) else True
+        return [*np.resize(is_said, math.prod(shape))]
 
     def budgets_of(self, node: Node) -> list[int]:
         return [k for name in node.names for k in self.suspects.get(name, ())]
@@ -153,65 +143,6 @@ class Problem:
                     if name not in evidence:
                         raise InputError(f"outliers: {name!r} is not in the evidence")
                 yield Budget(tuple(name for name in dict.fromkeys(listed) if name in present), int(wrong))
-
-    def _read(self, name: str, value: Any) -> None:
-        if name in self.states:
-            self._read_state(name, value)
-        elif isinstance(value, Set):
-            self._read_set(name, value)
-        elif value is not None:
-            shape = self.shapes[name]
-            try:
-                point = np.array(value.filled(np.nan) if type(value) is np.ma.MaskedArray else value)
-                doubles = point if point.dtype == np.float64 else point.astype(float, casting="same_kind")
-            except (TypeError, ValueError):
-                raise InputError(f"expected {self.network.describe(name)}, but got {value!r}") from None
-            if point.shape != shape and (point.size != math.prod(shape) or np.squeeze(point).ndim > 1):
-                raise InputError(
-                    f"expected {self.network.describe(name)}, but got an array of shape {point.shape}"
-                )
-            if doubles is point or (point.dtype.kind != "f" and np.all(np.abs(doubles) < 2**53)):
-                self.points[name] = doubles
-            else:  # it must be widened by its own last place
-                self._read_gaps(name, point)
-
-    def _allow_gaps(self) -> None:
-        for name in [name for name, point in self.points.items() if not np.isfinite(point).all()]:
-            self._read_gaps(name, self.points.pop(name))
-
-    def _read_gaps(self, name: str, point: Any) -> None:
-        """NaN is a missing value."""
-        if np.isinf(point).any():
-            raise InputError(f"the reading of {name!r} is infinite; a missing value is NaN")
-        if not (missing := np.isnan(point)).all():
-            ends = (np.where(missing, end, point) if missing.any() else point for end in (-np.inf, np.inf))
-            self._read_set(name, Box(*ends))
-
-    def _read_set(self, name: str, values: Set) -> None:
-        if math.prod(values.shape) != math.prod(self.shapes[name]):
-            raise InputError(f"expected {self.network.describe(name)}, but got a set of shape {values.shape}")
-        self.limits[name] = Node((name,), (), (name,), (), {(): Outcome(NodeTracer(()), values).map()[1]})
-
-    def _read_state(self, name: str, value: Any) -> None:
-        states = self.states[name]
-        if value is None and None not in states:
-            return
-        listed = [*map(_state, value if isinstance(value, Finite | set | frozenset) else [value])]
-        for item in listed:
-            if not isinstance(item, Set) and item not in states:
-                raise InputError(
-                    f"{item!r} is not one of its states; {suggest(str(item), [*map(str, states)])}"
-                )
-        is_set = isinstance(value, Set) and not isinstance(value, Finite)
-        self.masks[name] = np.array(
-            [value.contains(state) if is_set else state in listed for state in states]
-        )
-
-
-def _state(value: Any) -> Any:
-    """A vector as a network keeps it."""
-    value = value.tolist() if isinstance(value, np.ndarray) else value
-    return tuple(value) if isinstance(value, list) else value
 
 
 def linked(ties: Sequence[Sequence[Any]]) -> list[list[int]]:

@@ -13,6 +13,7 @@ from scipy import sparse
 from uvar.compiled import Floats, Ints
 from uvar.inference.branches import Branch
 from uvar.inference.problem import Problem
+from uvar.inference.readings import joined
 from uvar.interval.rounding import EPS, TINY
 from uvar.models.maps import Shift
 from uvar.models.nodes import Node
@@ -123,7 +124,7 @@ class _Assembly:
             [*filter(values.__contains__, names)],
             [*itertools.filterfalse(values.__contains__, names)],
         )
-        self.known = Blurred.of(np.concatenate([np.zeros(0), *map(values.get, known)], axis=None))
+        self.known = Blurred.of(joined(map(values.__getitem__, known)))
         starts = [*itertools.accumulate(self._sizes(known + free), initial=-len(self.known.value))]
         self.first = dict(zip(known + free, starts, strict=False))  # each name's first column
         self.variables = starts[-1]

@@ -1,5 +1,6 @@
 """A branch of a network as a region on one tape."""
 
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 
@@ -36,6 +37,7 @@ class _Writer:
         self.problem, self.branch, self.tape, self.exact = problem, branch, Tape(), branch.exact
         self.suspects: dict[str, Condition] = {}  # what each reading that may be wrong says
         self._slots: dict[str, list[int]] = {}
+        self._readings: dict[int, Condition] = {}  # by slot, where a reading picks an angle's turn
 
     def slots(self, name: str) -> list[int]:
         if name not in self._slots:
@@ -49,11 +51,11 @@ class _Writer:
         (first, *others) = node.names
         if first in problem.suspects and first in problem.points and not others and first not in used:
             # Nothing else needs the true value, so the reading can take its place.
-            self.suspects[first] = self._cases(node, self._reading(first), {first})
-            return all_of([]) if node.is_definite else self._cases(node, self.slots(first), ())
+            self.suspects[first] = self._cases(node, self._reading(first))
+            return all_of([]) if node.is_definite else self._cases(node, self.slots(first))
         for name in node.values:
             if name in problem.limits:
-                said = self._cases(problem.limits[name], self.slots(name), problem.points)
+                said = self._cases(problem.limits[name], self.slots(name))
             elif name in problem.points and name in problem.suspects:
                 pairs = zip(self.slots(name), self._reading(name), strict=True)
                 said = all_of(Within(slot, *[self.tape.nodes[value].data] * 2) for slot, value in pairs)
@@ -63,9 +65,10 @@ class _Writer:
                 self.suspects[name] = said
             else:
                 parts.append(said)
+            bounded = itertools.compress(self.slots(name), problem.bounded(name))
+            self._readings |= dict.fromkeys(bounded, self.suspects.get(name, all_of([])))
         own = [slot for name in node.values for slot in self.slots(name)]
-        read = [name for name in node.values if name in problem.points or name in problem.limits]
-        return all_of([self._cases(node, own, read), *parts] if node.cases else [])
+        return all_of([self._cases(node, own), *parts] if node.cases else [])
 
     def table(self, factor: Factor) -> Condition:
         if np.count_nonzero(factor.table == 0) > _MAX_CODED_ROWS:
@@ -92,22 +95,28 @@ class _Writer:
             name, [state]
         )
 
-    def _cases(self, node: Node, own: list[int], read: Collection[str]) -> Condition:
+    def _cases(self, node: Node, own: list[int]) -> Condition:
         slots = [*own, *(slot for name in node.inputs for slot in self.slots(name))]
         cases = [
-            all_of([*map(self._is, node.switches, key), *self._map(case, slots, bool(read))])
+            all_of([*map(self._is, node.switches, key), *self._map(case, slots)])
             for key, case in _possible(node, self.branch.states).items()
             if all(map(self._may_be, node.switches, key))
         ]
         return cases[0] if len(cases) == 1 else any_of(cases)
 
-    def _map(self, case: Map | None, slots: list[int], is_read: bool) -> list[Condition]:
+    def _map(self, case: Map | None, slots: list[int]) -> list[Condition]:
         if case is None:
             return []
         region = case.region.onto(self.tape, dict(zip(case.region.outputs, slots, strict=True)))
         self.exact &= region.exact
-        # A reading of an angle may be in any turn. Otherwise we keep to one.
-        return [*region.conditions, *(Within(slots[k], negated(PI), PI) for k in case.angles if not is_read)]
+        return [*region.conditions, *(self._in_turn(slots[k]) for k in case.angles)]
+
+    def _in_turn(self, slot: int) -> Condition:
+        """An angle keeps to one turn, unless a reading that is right puts it in another."""
+        turn, said = Within(slot, negated(PI), PI), self._readings.get(slot)
+        if not self.tape.variables([slot]) or said == all_of([]):
+            return all_of([])
+        return turn if said is None else any_of([turn, said])
 
 
 def _possible(node: Node, states: Mapping[str, int]) -> Mapping[tuple[int, ...], Map | None]:

@@ -16,20 +16,36 @@ import numpy as np
 from uvar.models.maps import Shape, Shift, Term
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
+from uvar.tape.arrays import Exprs
 from uvar.tape.graph import Tape
 from uvar.tape.relations import RelationTracer
-from uvar.tape.tracing import Exprs, Traced
+from uvar.tape.tracing import Traced
 
 _DOUBLE = np.dtype(float)
 _MAX_EYE = 64  # items; picking or scaling a longer vector is not worth a dense matrix
 
 
+def _replayed() -> Any:
+    """An attribute that only a replay sets. A `__getattr__` would slow down all the others."""
+
+    def value(tracer: "NodeTracer") -> Any:
+        tracer.replay()
+        return vars(tracer)[str(attribute.attrname)]
+
+    attribute = functools.cached_property(value)
+    return attribute
+
+
 class NodeTracer(RelationTracer):
     """`arguments` are the stand-ins for the continuous parents."""
 
-    options: dict[int, tuple[Any, ...]]  # by slot, the values of each draw from a finite set
-    labels: set[int]  # the slots among those that are not numbers
-    parents: list[int]  # the slots of the arguments' items
+    tape: Tape = _replayed()
+    exact: bool = _replayed()
+    has_draws: bool = _replayed()
+    _draws = _replayed()
+    options: dict[int, tuple[Any, ...]] = _replayed()  # by slot, the values of each draw from a finite set
+    labels: set[int] = _replayed()  # the slots among those that are not numbers
+    parents: list[int] = _replayed()  # the slots of the arguments' items
 
     def __init__(self, shapes: tuple[Shape, ...]) -> None:
         self.shapes = shapes
@@ -37,13 +53,6 @@ class NodeTracer(RelationTracer):
         for shape in shapes:
             Deferred(self, shape, _alone(len(self.noted)), None, None, ())
         self.arguments = self.noted.copy()
-
-    def __getattr__(self, name: str) -> Any:
-        """Only a replay sets up the tape and all that goes with it."""
-        if self.noted is None:
-            raise AttributeError(name)
-        self.replay()
-        return getattr(self, name)
 
     def replay(self) -> None:
         if (noted := self.noted) is None:

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from uvar.compiled import Floats
 from uvar.sets.box import Box
-from uvar.tape.conditions import ZERO, Condition, Region, Within
+from uvar.tape.conditions import ZERO, Condition, Region, Within, flattened
+from uvar.tape.evaluation import at_points
 from uvar.tape.expr import PI, Expr
 from uvar.tape.graph import Tape
-from uvar.tape.relations import RelationTracer
+from uvar.tape.relations import Proviso, RelationTracer
 from uvar.tape.simplify import simplified
 from uvar.tape.terms import ONE, Terms, negated
 from uvar.tape.tracing import Traced
@@ -26,8 +28,10 @@ Term = tuple[int, Any]
 class Relation:
     """Any map. The region's outputs are variables: the node's own values, and then its parents'."""
 
-    def __init__(self, region: Region, is_definite: bool, angles: Sequence[int] = ()) -> None:
-        self.region, self.is_definite, self.angles = region, is_definite, tuple(angles)
+    def __init__(
+        self, region: Region, is_definite: bool, angles: Sequence[int] = (), proviso: Proviso | None = None
+    ) -> None:
+        self.region, self.is_definite, self.angles, self.proviso = region, is_definite, (*angles,), proviso
 
     @staticmethod
     def of(
@@ -39,7 +43,51 @@ class Relation:
         for k, (variable, value) in enumerate(zip(own, values, strict=True)):
             conditions += _equal(variable, value, k in angles)
         region = Region(tracer.tape, (*conditions,), (*(v.slot for v in own), *parents), tracer.exact)
-        return Relation(simplified(region).onto(Tape()), tracer.is_definite(slots), angles)
+        return Relation._traced(tracer, region, slots, parents, angles)
+
+    @staticmethod
+    def where(tracer: RelationTracer, test: int, parents: Sequence[int]) -> "Relation":
+        """The parents' values that allow one state. Only all of a node's states together are definite."""
+        conditions = (*tracer.conditions([test]), Within(test, ONE, ONE))
+        region = Region(tracer.tape, conditions, (*parents,), tracer.exact)
+        return Relation._traced(tracer, region, [test], parents, ())
+
+    @staticmethod
+    def _traced(
+        tracer: RelationTracer,
+        region: Region,
+        roots: Sequence[int],
+        parents: Sequence[int],
+        angles: Sequence[int],
+    ) -> "Relation":
+        is_definite = tracer.is_definite(roots)
+        proviso = None if is_definite else tracer.proviso(roots, parents)
+        return Relation(simplified(region).onto(Tape()), is_definite, angles, proviso)
+
+    def centre(self, parents: Sequence[Floats]) -> Floats | None:
+        """Where the set's scale is 0, if each of its values is a formula of the parents plus a noise."""
+        tape, outputs, given = (
+            self.region.tape,
+            self.region.outputs,
+            np.concatenate([[], *parents], axis=None),
+        )
+        own, conditions = outputs[: len(outputs) - len(given)], [*flattened(self.region.conditions)]
+        if self.angles or len(conditions) != len(own) or not {*self.region.variables()} <= {*outputs}:
+            return None
+        roots = []
+        for variable, c in zip(own, conditions, strict=True):
+            if not isinstance(c, Within) or c.angle or (c.centre is None and c.lo != c.hi):
+                return None
+            weights, middle = (
+                Terms(tape).of(c.slot).weights,
+                tape.number(c.lo) if c.centre is None else c.centre,
+            )
+            if weights.pop(variable, None) != ONE or {*own} & {*tape.ancestors([*weights, middle])}:
+                return None
+            roots += [middle, c.slot]
+        point = zip((tape.nodes[slot].data for slot in outputs), [0.0] * len(own) + [*given], strict=True)
+        found = np.array(at_points(tape, roots, dict(point)))
+        return found[::2] - found[1::2]
 
     @property
     def is_convex(self) -> bool:
@@ -69,7 +117,7 @@ class Shift:
     """Matrices times parents, plus a constant, plus a box. Large linear networks need no tape for this."""
 
     __slots__ = ("_relation", "limits", "offset", "parents", "shape", "terms")
-    is_definite, is_convex, angles = True, True, ()
+    is_definite, is_convex, angles, proviso = True, True, (), None
 
     def __init__(
         self, shape: Shape, parents: tuple[Shape, ...], terms: tuple[Term, ...], offset: Any, limits: Any
@@ -77,6 +125,14 @@ class Shift:
         self.shape, self.parents, self.terms = shape, parents, terms
         self.offset, self.limits = offset, limits
         self._relation: Relation | None = None
+
+    def centre(self, parents: Sequence[Floats]) -> Floats:
+        parts = [parents[k] if matrix is None else np.dot(matrix, parents[k]) for k, matrix in self.terms]
+        parts += [
+            0.0 if self.offset is None else self.offset,
+            *(np.divide(end, 2) for end in self.limits or ()),
+        ]
+        return np.ravel(sum(parts, np.zeros(self.shape)))
 
     @property
     def region(self) -> Region:

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from uvar.errors import InputError, suggest
+from uvar.models.definite import Definiteness
 from uvar.models.maps import Shape
 from uvar.models.nodes import Builder, Node, argument_names
 
@@ -32,6 +35,7 @@ class Network:
         self.nodes: dict[str, Node] = {}  # parents first; a joint node is here under each of its names
         self._builder = Builder()
         self.shapes, self.states = self._builder.shapes, self._builder.states
+        self.is_never_empty = Definiteness(self.nodes, self.shapes)
 
     def add(self, name: Names | Mapping[str, int | Shape], value: Any, parents: Names | None = None) -> None:
         """Add a set, or a function from the parents to a set. Its argument names are its parents by default.
@@ -47,7 +51,7 @@ class Network:
             for parent in listed:
                 if parent not in self.nodes:
                     raise InputError(
-                        f"there is no parent {parent!r} yet; {suggest(str(parent), self.nodes)}. "
+                        f"there is no parent {parent!r} yet; {suggest(parent, self.nodes)}. "
                         "Add parents first, and give an argument that is a constant a default"
                     )
             node = self._builder.node(sizes, function, listed)
@@ -78,8 +82,7 @@ class Network:
 
     def named(self, names: Names) -> tuple[str, ...]:
         """One name or several, as a tuple. They must all be in the network."""
-        listed = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
-        for name in listed:
+        for name in (listed := _listed(names)):
             if not isinstance(name, str) or name not in self.nodes:
                 raise InputError(f"the network has no node {name!r}; {suggest(str(name), self.nodes)}")
         return listed
@@ -94,8 +97,8 @@ class Network:
         return [node for node in dict.fromkeys(self.nodes.values()) if node in seen]
 
     def is_definite(self, names: Names | None = None) -> bool:
-        """Is it plain that no map is ever empty, of all nodes or of these and their ancestors?"""
-        return all(node.is_definite for node in self.ancestors(self.nodes if names is None else names))
+        """Is it proved that no map is ever empty, of all nodes or of these and their ancestors?"""
+        return all(map(self.is_never_empty, self.ancestors(self.nodes if names is None else names)))
 
     def graph(self) -> "networkx.DiGraph":
         """The names, with an edge from each parent."""
@@ -106,11 +109,11 @@ class Network:
         graph.add_edges_from((parent, name) for name, node in self.nodes.items() for parent in node.parents)
         return graph
 
-    def d_separated(self, a: Names, b: Names, given: Names = ()) -> bool:
+    def d_separated(self, a: Names, b: Names, given: Names | None = ()) -> bool:
         """Does `given` block every path between `a` and `b`? A joint node's names are never separated."""
         import networkx
 
-        groups = [set(self.named(names)) for names in (a, b, given)]
+        groups = [set(self.named(names)) for names in (a, b, () if given is None else given)]
         if shared := (groups[0] & groups[1]) | (groups[2] & (groups[0] | groups[1])):
             raise InputError(
                 f"d_separated needs three groups with no node in common, but {min(shared)!r} is in two"
@@ -131,6 +134,10 @@ class Network:
         return found
 
 
+def _listed(names: Any) -> tuple[Any, ...]:
+    return (names,) if isinstance(names, str) or not hasattr(names, "__iter__") else tuple(names)
+
+
 def _sizes(names: Any) -> dict[str, Shape | None]:
     listed = [*names] if isinstance(names, Mapping | Sequence) and not isinstance(names, str) else [names]
     if not listed or not all(isinstance(name, str) and name for name in listed):
@@ -140,15 +147,15 @@ def _sizes(names: Any) -> dict[str, Shape | None]:
     if not isinstance(names, Mapping):
         return dict.fromkeys(listed)
     shapes = {name: tuple(size) if isinstance(size, Sequence) else (size,) for name, size in names.items()}
-    if not all(isinstance(length, int) and length > 0 for shape in shapes.values() for length in shape):
+    if not all(isinstance(n, int | np.integer) and n > 0 for shape in shapes.values() for n in shape):
         raise InputError(f"node {names!r}: a size is a positive whole number, or () for a scalar")
-    return {**shapes}
+    return {name: (*map(int, shape),) for name, shape in shapes.items()}
 
 
 def _function(value: Any, parents: Names | None) -> tuple[Callable[..., Any], tuple[str, ...]]:
     """A function that takes its parents by position, and their names."""
     if parents is not None:
-        listed = (parents,) if isinstance(parents, str) else tuple(parents)
+        listed = (*map(str, _listed(parents)),)
         if len(listed) > 1 and len(set(listed)) < len(listed):
             raise InputError("a parent is listed twice")
         return (value if callable(value) else lambda *_: value), listed

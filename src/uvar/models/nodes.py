@@ -13,6 +13,7 @@ from uvar.errors import InputError
 from uvar.models.deferred import NodeTracer
 from uvar.models.maps import Map, Shape
 from uvar.models.outcomes import MAX_ROWS, Outcome
+from uvar.sets.mixed import Mixed
 from uvar.solvers.elimination import Factor
 
 States = tuple[Hashable, ...]
@@ -105,15 +106,22 @@ class Builder:
         outcomes: Mapping[Key, Outcome],
     ) -> Node:
         names, inputs = (*sizes,), tuple(parent for parent in parents if parent not in switches)
-        rows = {}
+        first = next(iter(outcomes.values())).result
+        is_mixed = isinstance(first, Mixed)
+        labels, numbers = _divided(sizes, first) if is_mixed else (sizes, {})
+        rows: dict[Key, Mapping[Hashable, Map | None]] = {}
         for key, outcome in outcomes.items():
-            if (states := outcome.states()) is None:
+            if (states := outcome.parts(first) if is_mixed else outcome.states()) is None:
                 break
             if not states:
                 raise InputError(f"its set is empty{self._case(switches, key)}, but needs a possible value")
-            rows[key] = states
+            rows[key] = {**states}
         else:
-            return self._finite(sizes, parents, inputs, switches, rows)
+            table, guards = self._table(labels, switches, rows)
+            self.shapes.update(numbers)
+            if not any(guards.values()):
+                return Node(names, parents, (), (), {}, (), table)
+            return Node(names, parents, (*numbers,), inputs, guards, (*switches, *labels), table)
         cases: dict[Key, Map | None] = {}
         shapes = {}
         for key, outcome in outcomes.items():
@@ -136,14 +144,13 @@ class Builder:
         args = [plain(self.states[p][chosen[p]]) if p in chosen else next(stand_ins) for p in parents]
         return Outcome(tracer, tracer.call(function, *args))
 
-    def _finite(
+    def _table(
         self,
         sizes: Mapping[str, Shape | None],
-        parents: tuple[str, ...],
-        inputs: tuple[str, ...],
         switches: tuple[str, ...],
         rows: Mapping[Key, Mapping[Hashable, Map | None]],
-    ) -> Node:
+    ) -> tuple[Factor, dict[Key, Map | None]]:
+        """The table of some finite names, and the map that goes with each of its possible entries."""
         names = (*sizes,)
         parts = {state: _parts(sizes, state) for row in rows.values() for state in row}
         numbers = [
@@ -159,10 +166,7 @@ class Builder:
                 index = (*key, *(own[part] for own, part in zip(numbers, parts[state], strict=True)))
                 costs[index], cases[index] = 0, guard
         self.states.update(zip(names, map(tuple, numbers), strict=True))
-        table = Factor((*switches, *names), costs)
-        if all(guard is None for guard in cases.values()):
-            return Node(names, parents, (), (), {}, (), table)
-        return Node(names, parents, (), inputs, cases, (*switches, *names), table)
+        return Factor((*switches, *names), costs), cases
 
     def _case(self, switches: Sequence[str], key: Key) -> str:
         listed = (f"{switch} = {self.states[switch][k]!r}" for switch, k in zip(switches, key, strict=True))
@@ -186,6 +190,17 @@ def _split(sizes: Mapping[str, Shape | None], shape: Shape) -> dict[str, Shape]:
             'give each name\'s size, as in {"position": 2, "heading": ()}'
         )
     return shapes
+
+
+def _divided(sizes: Mapping[str, Shape | None], joint: Mixed) -> tuple[dict[str, Shape], dict[str, Shape]]:
+    """The names that take a joint set's labels, and those that take its numbers."""
+    labels, numbers, axes = dict[str, Shape](), dict[str, Shape](), iter(range(joint.dimension))
+    for name, shape in _split(sizes, joint.shape).items():
+        kinds = {axis in joint.labelled for axis in itertools.islice(axes, math.prod(shape))}
+        if len(kinds) > 1:
+            raise InputError('labels and numbers need names of their own, as in ("mode", "level")')
+        (labels if True in kinds else numbers)[name] = shape
+    return labels, numbers
 
 
 def _parts(sizes: Mapping[str, Shape | None], state: Hashable) -> list[Hashable]:

@@ -1,5 +1,6 @@
 """Read what a node's function returned, for one choice of its finite parents."""
 
+import enum
 import itertools
 import math
 from collections.abc import Hashable, Mapping
@@ -10,22 +11,19 @@ import numpy as np
 from uvar.errors import InputError
 from uvar.models.deferred import Deferred, NodeTracer
 from uvar.models.maps import Map, Relation, Shape
-from uvar.sets.base import Set
+from uvar.sets.base import Set, is_traced
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
-from uvar.tape.conditions import Region, Within
+from uvar.sets.mixed import Mixed
 from uvar.tape.evaluation import at_points
 from uvar.tape.expr import Expr, lift, where
-from uvar.tape.graph import Tape
-from uvar.tape.simplify import simplified
-from uvar.tape.terms import ONE
 
 MAX_ROWS = 100_000
 
 
 class Outcome:
     def __init__(self, tracer: NodeTracer, result: Any) -> None:
-        if result is None:
+        if result is None or (isinstance(result, list | tuple) and not result):
             raise InputError("the function returns nothing; return a set")
         self.tracer = tracer
         self.result = Finite(sorted(result, key=repr)) if isinstance(result, set | frozenset) else result
@@ -34,9 +32,9 @@ class Outcome:
         """If there are only finitely many values: each one, with any condition on the continuous parents."""
         result = self.result
         if isinstance(result, Finite):
-            return dict.fromkeys(result)
-        if isinstance(result, str | int | float | np.generic):
-            return {result.item() if isinstance(result, np.generic) else result: None}
+            return dict.fromkeys(result, None if result.kind == "exact" else self._unproved())
+        if isinstance(result, int | float | np.generic) or (_is_label(result) and not is_traced(result)):
+            return dict.fromkeys(Finite([result]))
         if isinstance(result, Set | Mapping) or (
             isinstance(result, Deferred) and self.tracer.noted is not None
         ):
@@ -57,6 +55,23 @@ class Outcome:
             raise InputError("a label is not a number; it can only be returned, or be picked by np.where")
         return values.shape, Relation.of(tracer, values.ravel().tolist(), tracer.parents, angles)
 
+    def parts(self, like: Mixed) -> dict[Hashable, Map]:
+        """For a joint set of labels and numbers: the map to the numbers, for each tuple of labels."""
+        result, shapes = self.result, self.tracer.shapes
+        if not isinstance(result, Mixed) or (result.shape, result.labelled) != (like.shape, like.labelled):
+            raise InputError("its labels and numbers must be on the same axes, whatever its parents' states")
+        return {
+            labels if labels[1:] else labels[0]: Outcome(NodeTracer(shapes), part).map()[1]
+            for labels, part in result.parts.items()
+            if not part.is_empty()
+        }
+
+    def _unproved(self) -> Relation:
+        """The condition on a state that is only known not to be ruled out."""
+        self.tracer.replay()
+        self.tracer.exact = False
+        return Relation.where(self.tracer, self.tracer.tape.number(1), self.tracer.parents)
+
     def _values(self) -> tuple[Any, list[int]]:
         """The result as formulas, and the places of those that are angles."""
         self.tracer.replay()
@@ -67,9 +82,8 @@ class Outcome:
         for item in self.result if marked else [self.result]:
             if isinstance(item, Mapping) and not (item.get("angle") and item.keys() <= {"angle", "is"}):
                 raise InputError("expected a set, but got a dict")
-            array = self.tracer.exprs(
-                item.get("is", Box(-math.pi, math.pi)) if isinstance(item, Mapping) else item
-            )
+            value = item.get("is", Box(-math.pi, math.pi)) if isinstance(item, Mapping) else item
+            array = self.tracer.exprs(value)
             start = sum(part.size for part in arrays)
             angles += range(start, start + array.size) if isinstance(item, Mapping) else ()
             arrays.append(array)
@@ -113,10 +127,11 @@ class Outcome:
                 can[slot] = dict.fromkeys(tracer.options[slot], lift(tape, 1))
         if (found := can[value.slot]) is None or tracer.labels & compared:
             return None
-        return {state: self._guard(test.slot) for state, test in found.items()}
+        if not all(isinstance(state, bool) for state in found):  # np.sign picks a number or a comparison
+            found = {int(state) if isinstance(state, bool) else state: test for state, test in found.items()}
+        return {state: Relation.where(tracer, test.slot, tracer.parents) for state, test in found.items()}
 
-    def _guard(self, test: int) -> Relation:
-        conditions = (*self.tracer.conditions([test]), Within(test, ONE, ONE))
-        region = Region(self.tracer.tape, conditions, (*self.tracer.parents,), self.tracer.exact)
-        # Only of all the states together can it be said that one is possible.
-        return Relation(simplified(region).onto(Tape()), self.tracer.is_definite([test]))
+
+def _is_label(value: Any) -> bool:
+    """A tuple that has a label in it is one too, as it is in a finite set."""
+    return any(map(_is_label, value)) if isinstance(value, tuple) else isinstance(value, str | enum.Enum)

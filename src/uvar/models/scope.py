@@ -9,10 +9,11 @@ import numpy as np
 
 from uvar.errors import InputError
 from uvar.models.entries import Entry
+from uvar.tape.arrays import Exprs
 from uvar.tape.expr import PI, Expr, lift
 from uvar.tape.formulas import Formula
 from uvar.tape.graph import Tape, Variable
-from uvar.tape.tracing import Exprs, Traced, Tracer
+from uvar.tape.tracing import Traced, Tracer
 
 # The names that some formulas use, each with the place of its first use.
 Uses = dict[str, str]

@@ -11,11 +11,12 @@ from uvar.sets.base import Set, is_traced
 from uvar.sets.lazy import Implicit
 from uvar.sets.near import Near
 from uvar.sets.regions import unscaled
+from uvar.tape.arrays import Exprs
 from uvar.tape.conditions import LOWEST, ZERO, Region, Within
 from uvar.tape.expr import Expr
 from uvar.tape.graph import Tape
 from uvar.tape.relations import RelationTracer, equal
-from uvar.tape.tracing import Exprs, Traced, Tracer
+from uvar.tape.tracing import Traced, Tracer
 
 
 class Sublevel(Implicit):

@@ -138,6 +138,23 @@ def affordable(
     return Assignments({v: states.get(v, np.zeros(0, dtype=np.intp)) for v in keep}, costs, exact)
 
 
+def possible_states(factors: Iterable[Factor]) -> dict[Hashable, NDArray[np.intp]] | None:
+    """Each variable's states that can be completed at a finite cost. None if tables had to be split."""
+    total, exact, buckets = eliminate(factors, CHEAPEST)
+    if not exact:
+        return None
+    places = {variable: k for k, (variable, _) in enumerate(buckets)}
+    beliefs: dict[Hashable, Factor] = {}  # which states of each bucket's variables are possible together
+    for variable, (group,) in reversed(buckets):
+        rest = tuple(dict.fromkeys(v for factor in group for v in factor.scope if v != variable))
+        allowed = np.isfinite(product(group, (variable, *rest), CHEAPEST) + total)
+        if rest:  # the next of them to be eliminated has all the others in its bucket
+            scope, table = beliefs[min(rest, key=places.__getitem__)]
+            allowed &= np.einsum(table, range(len(scope)), [*map(scope.index, rest)])
+        beliefs[variable] = Factor((variable, *rest), allowed)
+    return {v: np.flatnonzero(table.reshape(len(table), -1).any(axis=1)) for v, (_, table) in beliefs.items()}
+
+
 def cheapest(factors: Iterable[Factor]) -> dict[Hashable, int] | None:
     """States of least total cost, the earliest where they tie. None if none of finite cost is found."""
     states: dict[Hashable, Any] = {}

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uvar.errors import InputError
-from uvar.tape.conditions import HIGHEST, ZERO, Condition, Within, all_of, any_of, fresh, slots_of
+from uvar.tape.arrays import Exprs
+from uvar.tape.conditions import HIGHEST, ZERO, Condition, Region, Within, all_of, any_of, fresh, slots_of
 from uvar.tape.expr import Expr, is_truth, lift, where
 from uvar.tape.graph import Tape
 from uvar.tape.simplify import substituted
 from uvar.tape.terms import Terms
-from uvar.tape.tracing import Exprs, Traced, Tracer
+from uvar.tape.tracing import Traced, Tracer
 
 
 class _Draw(NamedTuple):
@@ -20,6 +21,17 @@ class _Draw(NamedTuple):
     conditions: tuple[Condition, ...]
     needs: tuple[int, ...]  # the slots that the set depends on
     nonempty: bool
+    widths: tuple[int, ...] | None = None  # failing that, it has a point wherever none of these is negative
+
+
+class Proviso(NamedTuple):
+    """Formulas have a value if each of the `wanted` slots is defined, and is at least its number.
+
+    That must hold all over the region of `draws`, whose outputs are the arguments.
+    """
+
+    draws: Region
+    wanted: tuple[tuple[int, float], ...]
 
 
 class RelationTracer(Tracer):
@@ -39,7 +51,7 @@ class RelationTracer(Tracer):
             return np.array([self.draw(values, ())[()] for _ in np.ndindex(shape)]).reshape(shape)
         region = values.region().onto(self.tape)
         self.exact &= region.exact
-        self._record(region.variables(), region.conditions, (), values.emptiness() is False)
+        self._record(_Draw((*region.variables(),), region.conditions, (), values.emptiness() is False))
         return self._array(region.outputs, values.shape)
 
     def solutions(
@@ -47,11 +59,12 @@ class RelationTracer(Tracer):
         shape: tuple[int, ...],
         conditions: Callable[[Traced], Iterable[Condition]],
         nonempty: bool = False,
+        widths: tuple[int, ...] | None = None,
     ) -> Traced:
         """A point that meets some conditions, which may depend on the function's arguments."""
         point = self.variables(shape)
         own, listed = _slots(point.items), tuple(conditions(point.copy()))
-        self._record(own, listed, slots_of(listed), nonempty)
+        self._record(_Draw((*own,), listed, (*slots_of(listed),), nonempty, widths))
         return point
 
     def between(self, lo: Any, hi: Any) -> Traced:
@@ -64,10 +77,10 @@ class RelationTracer(Tracer):
                 yield from (Within(gap.slot, ZERO, HIGHEST, centre) for gap in gaps)
 
         terms, ends = Terms(self.tape), [*np.broadcast(lo.items, hi.items)]
-        widths = [terms.of((b - a).slot) for a, b in ends if not any(map(self._is_infinite, (a, b)))]
-        nonempty = all(not w.weights and w.constant.lo >= 0 for w in widths)
+        widths = tuple((b - a).slot for a, b in ends if not any(map(self._is_infinite, (a, b))))
+        nonempty = all(not w.weights and w.constant.lo >= 0 for w in map(terms.of, widths))
         nonempty &= self.is_definite([*_slots(lo.items), *_slots(hi.items)])
-        return self.solutions(np.broadcast_shapes(lo.shape, hi.shape), conditions, nonempty)
+        return self.solutions(np.broadcast_shapes(lo.shape, hi.shape), conditions, nonempty, widths)
 
     def either(self, values: Sequence[Any]) -> Traced:
         """A point of a union."""
@@ -75,7 +88,7 @@ class RelationTracer(Tracer):
         point = self.variables(options[0].shape)
         parts = [all_of([*equal(point.items, o), *self.conditions(_slots(o))]) for o in options]
         nonempty = any(self.is_definite(_slots(option)) for option in options)
-        self._record(_slots(point.items), (any_of(parts),), (), nonempty)
+        self._record(_Draw((*_slots(point.items),), (any_of(parts),), (), nonempty))
         return point
 
     def both(self, a: Any, b: Any) -> Traced:
@@ -95,13 +108,13 @@ class RelationTracer(Tracer):
         inner = self.tape.variables(slots_of(c for draw in draws for c in draw.conditions)).values()
         copies = {slot: fresh(self.tape) for slot in inner if slot in self._draws}
         copies |= {slot: fresh(self.tape) for draw in draws for slot in draw.variables if slot not in copies}
-        for variables, conditions, needs, nonempty in draws:
-            self._record(
-                [copies[slot] for slot in variables],
-                [substituted(self.tape, condition, copies) for condition in conditions],
-                [self.tape.substitute(slot, copies) for slot in needs],
-                nonempty,
-            )
+
+        def copied(slots: Iterable[int]) -> tuple[int, ...]:
+            return tuple(self.tape.substitute(slot, copies) for slot in slots)
+
+        for variables, conditions, needs, nonempty, widths in draws:
+            own = tuple(substituted(self.tape, condition, copies) for condition in conditions)
+            self._record(_Draw(copied(variables), own, copied(needs), nonempty, widths and copied(widths)))
         return scalar.at(self.tape.substitute(scalar.slot, copies))
 
     def conditions(self, roots: Sequence[int]) -> list[Condition]:
@@ -124,10 +137,20 @@ class RelationTracer(Tracer):
             d.nonempty for d in self._reached(roots)
         )
 
-    def _record(
-        self, variables: Iterable[int], conditions: Iterable[Condition], needs: Iterable[int], nonempty: bool
-    ) -> None:
-        draw = _Draw((*variables,), (*conditions,), (*needs,), nonempty)
+    def proviso(self, roots: Sequence[int], arguments: Sequence[int]) -> Proviso | None:
+        """What would make formulas definite that are not plainly so, if that can be said."""
+        draws = self._reached(roots)
+        doubtful = [draw for draw in draws if not draw.nonempty]
+        if any(draw.widths is None for draw in doubtful):
+            return None
+        wanted = dict.fromkeys([*roots, *(slot for draw in doubtful for slot in draw.needs)], -math.inf)
+        wanted |= {slot: 0.0 for draw in doubtful for slot in draw.widths or ()}
+        conditions = tuple(condition for draw in draws for condition in draw.conditions)
+        copy, count = Region(self.tape, conditions, (*arguments, *wanted)).onto(Tape()), len(arguments)
+        limits = zip(copy.outputs[count:], wanted.values(), strict=True)
+        return Proviso(copy.having(copy.conditions, copy.outputs[:count]), (*limits,))
+
+    def _record(self, draw: _Draw) -> None:
         self._draws.update(dict.fromkeys(draw.variables, draw))
         self.has_draws = True
 

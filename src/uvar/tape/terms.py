@@ -2,13 +2,14 @@
 
 import heapq
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from uvar.tape.conditions import ZERO
-from uvar.tape.graph import Number, Tape
+from uvar.tape.graph import Node, Number, Tape
 
 ONE = Number(1.0, 1.0, 1.0)
 
@@ -84,7 +85,8 @@ class Terms:
             return None
         for here in self.tape.ancestors([slot], stop=self._constants.keys()):
             if here not in self._constants:
-                value = self._evaluated(here)
+                node = self.tape.nodes[here]
+                value = evaluated(node, [self._constants[arg] for arg in node.args])
                 self._constants[here] = value if value and all(map(math.isfinite, value)) else None
         return self._constants[slot]
 
@@ -120,31 +122,37 @@ class Terms:
             return [(args[0], factor)]
         return None
 
-    def _evaluated(self, slot: int) -> Number | None:
-        op, args, data = self.tape.nodes[slot]
-        if op == "number":
-            return Number(*data)
-        values = [value for arg in args if (value := self._constants[arg]) is not None]
-        if len(values) < len(args):
-            return None
-        if op in ("neg", "add", "sub"):
-            return plus(values[0] if op != "neg" else ZERO, values[1] if op == "add" else negated(values[-1]))
-        if op in ("mul", "square"):
-            product = times(values[0], values[-1])
-            return product._replace(lo=max(product.lo, 0.0)) if op == "square" else product
-        if op == "div":
-            return times(values[0], factor) if (factor := reciprocal(values[1])) else None
-        return _enclosed(op, values, data)
+
+def evaluated(node: Node, arguments: Sequence[Number | None]) -> Number | None:
+    """One operation, unless it may be undefined. An exact result of arithmetic is not widened."""
+    (op, _, data), values = node, [value for value in arguments if value is not None]
+    if op == "number":
+        return Number(*data)
+    if len(values) < len(arguments):
+        return None
+    a, b = values[0], values[-1]
+    if op in ("neg", "add", "sub"):
+        return plus(a if op != "neg" else ZERO, b if op == "add" else negated(b))
+    if op in ("abs", "square"):
+        size = Number(abs(a.value), max(a.lo, -a.hi, 0.0), max(-a.lo, a.hi))
+        return size if op == "abs" else times(size, size)
+    if op == "mul":
+        return times(a, b)
+    if op == "div" and (factor := reciprocal(b)):
+        return times(a, factor)
+    return _enclosed(op, values, data)
 
 
 def _enclosed(op: str, values: list[Number], data: object) -> Number | None:
-    """One operation on constants, by its interval rule."""
+    """One operation, by its interval rule."""
     from uvar.tape.evaluation import at_points, over_boxes
     from uvar.tape.expr import Expr
 
     tape = Tape()
     value = Expr(tape, tape.apply(op, *map(tape.number, values), data=data))
-    defined = (value < math.inf) if tape.partial[value.slot] else value.at(tape.number(1))
+    defined = (value.apply("minimum", 0) < 1) if tape.partial[value.slot] else value.at(tape.number(1))
     (lo, hi), (surely, _) = over_boxes(tape, [value.slot, defined.slot], [], np.zeros((1, 2, 1)))[..., 0]
+    if op == "tan" and math.isinf(hi - lo):  # no double is a pole, but a range may hold one
+        return None
     middle = float(np.clip(at_points(tape, [value.slot], {})[0], lo, hi))
     return Number(middle, float(lo), float(hi)) if surely == 1 else None

@@ -10,25 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uvar.errors import InputError
-from uvar.tape.expr import FUNCTIONS, Expr, fold, interp, lift, where
+from uvar.tape.arrays import ITEMWISE, SPECIAL, Exprs, each, operands, shape_of
+from uvar.tape.expr import FUNCTIONS, Expr, lift
 from uvar.tape.graph import Number, Tape, Variable
 
-Exprs = NDArray[np.object_]
 Bounds = tuple[float, float]
 
 _active: contextvars.ContextVar["Tracer | None"] = contextvars.ContextVar("tracer", default=None)
 _LIBRARIES = (f"{Path(__file__).parents[1]}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
 _UNKNOWN_LENGTH = "the length of this input is not known yet; index it as u[0] or u[:3]"
-# These only move, add and multiply items. Others, such as nan_to_num, would do the wrong thing in silence.
-_ITEMWISE = """
-    append array_split atleast_1d atleast_2d block broadcast_to column_stack concatenate copy cross cumprod
-    cumsum delete diag diagonal diff dot einsum expand_dims flip full_like hstack inner kron matrix_power mean
-    moveaxis multi_dot ones_like outer polyval prod ravel repeat reshape roll split squeeze stack sum
-    swapaxes take tensordot tile trace transpose vdot vstack zeros_like
-"""
 
 
 class Tracer:
@@ -68,17 +60,19 @@ class Tracer:
         if isinstance(value, Number) or not isinstance(value, list | tuple | np.ndarray):
             return np.array(lift(self.tape, value))
         parts = [self.exprs(item) for item in value]
+        if len({part.shape for part in parts}) > 1:
+            raise InputError("the items of a list differ in shape; join them with np.hstack")
         return np.stack(parts) if parts else np.empty(0, dtype=object)
 
     def draw(self, values: Any, shape: tuple[int, ...]) -> Exprs:
         """A point of a set, as new noises."""
         ends = (np.broadcast_to(b, np.broadcast_shapes(np.shape(b), shape)) for b in values.noise_bounds())
-        return _each(lambda a, b: self.noise((Number.of(a).lo, Number.of(b).hi)), *ends)
+        return each(lambda a, b: self.noise((Number.of(a).lo, Number.of(b).hi)), *ends)
 
     def between(self, lo: Any, hi: Any) -> "Traced":
         """A point between bounds that depend on the function's arguments."""
         lo, hi = Traced(self, self.exprs(lo)), Traced(self, self.exprs(hi))
-        unit = _each(lambda *_: self.noise((-1.0, 1.0)), lo.items, hi.items)
+        unit = each(lambda *_: self.noise((-1.0, 1.0)), lo.items, hi.items)
         point: Traced = (lo + hi) * 0.5 + (hi - lo) * 0.5 * Traced(self, unit)
         return point
 
@@ -110,11 +104,11 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
                 self._operand(inputs[0], inputs[1], 0), self._operand(inputs[1], inputs[0], -1)
             )
         else:
-            arrays = _operands(tracer.exprs, *inputs)
+            arrays = operands(tracer.exprs, *inputs)
             if name in ("add", "subtract"):
                 shape = np.broadcast_shapes(*(array.shape for array in arrays))
                 arrays = [self._spread(array, shape) for array in arrays]
-            result = _each(FUNCTIONS[name], *arrays)
+            result = each(FUNCTIONS[name], *arrays)
         return self._stored(result, options.get("out", (None,))[0])
 
     def _stored(self, result: Exprs, target: Any) -> "Traced":
@@ -132,15 +126,17 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return stored
 
     def _operand(self, value: Any, other: Any, axis: int) -> Exprs:
-        if isinstance(value, Traced) and value.component and _shape(other):
-            return value[: _shape(other)[axis]].items
-        return self.tracer.exprs(value, () if _shape(value) or not _shape(other) else (_shape(other)[axis],))
+        if isinstance(value, Traced) and value.component and shape_of(other):
+            return value[: shape_of(other)[axis]].items
+        return self.tracer.exprs(
+            value, () if shape_of(value) or not shape_of(other) else (shape_of(other)[axis],)
+        )
 
     def _spread(self, array: Exprs, shape: tuple[int, ...]) -> Exprs:
         """A scalar set added to a vector acts on each component independently."""
         if array.size == math.prod(shape) or not self.tracer.has_draws:
             return array
-        return _each(self.tracer.independent, np.broadcast_to(array, shape))
+        return each(self.tracer.independent, np.broadcast_to(array, shape))
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
         def plain(value: Any) -> Any:
@@ -153,11 +149,11 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             return function(*map(plain, args))
         if function is np.empty_like:
             function = np.zeros_like
-        if function is np.dot and all(_shape(x) or getattr(x, "component", None) for x in args):
+        if function is np.dot and all(shape_of(x) or getattr(x, "component", None) for x in args):
             return self.__array_ufunc__(np.matmul, "__call__", *args, **options)
-        if function in _SPECIAL:
-            result = _SPECIAL[function](self.tracer.exprs, *args, **options)
-        elif function.__name__ in _ITEMWISE.split() and "out" not in options:
+        if function in SPECIAL:
+            result = SPECIAL[function](self.tracer.exprs, *args, **options)
+        elif function.__name__ in ITEMWISE.split() and "out" not in options:
             result = function(*map(plain, args), **{key: plain(value) for key, value in options.items()})
         else:
             raise _unsupported(f"{function.__module__}.{function.__name__}".removeprefix("numpy."))
@@ -216,59 +212,6 @@ def _unsupported(name: str) -> InputError:
 
 def _items(value: Any) -> Any:
     return value.items if isinstance(value, Traced) else value
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    if isinstance(value, list | tuple):
-        return (len(value), *(_shape(value[0]) if value else ()))
-    return tuple(getattr(value, "shape", ()))
-
-
-def _operands(exprs: Callable[..., Exprs], *values: Any) -> list[Exprs]:
-    """The arguments of an itemwise operation. A scalar set among them is a fresh noise for each item."""
-    shape = np.broadcast_shapes(*map(_shape, values))
-    return [exprs(value, shape) for value in values]
-
-
-def _each(function: Callable[..., Expr], *arrays: Any) -> Exprs:
-    pairs = np.broadcast(*arrays)
-    return np.array([function(*items) for items in pairs], dtype=object).reshape(pairs.shape)
-
-
-def _along(function: Callable[..., Expr]) -> Callable[..., Exprs]:
-    def reduce(exprs: Callable[[Any], Exprs], x: Any, axis: int | None = None) -> Exprs:
-        return _each(function, *(exprs(x).ravel() if axis is None else np.moveaxis(exprs(x), axis, 0)))
-
-    return reduce
-
-
-def _norm(exprs: Callable[[Any], Exprs], x: Any, ord: float | None = None, axis: int | None = None) -> Exprs:
-    ops = {None: "hypot", 2: "hypot", 1: "add", math.inf: "maximum"}
-    if ord not in ops or (ord and axis is None and exprs(x).ndim > 1):
-        raise InputError("np.linalg.norm is supported for vectors, with ord 1, 2 or inf")
-    sizes = exprs(x) if ops[ord] == "hypot" and exprs(x).size > 1 else _each(abs, exprs(x))
-    return _along(lambda *a: fold(ops[ord], *a) if len(a) > 1 else abs(a[0]))(np.asarray, sizes, axis)
-
-
-def _clip(exprs: Callable[[Any], Exprs], x: Any, lo: Any = None, hi: Any = None, **named: Any) -> Exprs:
-    lo, hi = named.get("a_min", named.get("min", lo)), named.get("a_max", named.get("max", hi))
-    limits = (-math.inf if lo is None else lo, math.inf if hi is None else hi)
-    return _each(FUNCTIONS["clip"], *_operands(exprs, x, *limits))
-
-
-def _interp(exprs: Callable[[Any], Exprs], x: Any, xp: Any, fp: Any) -> Exprs:
-    columns = [c.items[()] if isinstance(c, Traced) and not c.ndim else c for c in (xp, fp)]
-    return _each(lambda item: interp(item, *columns), exprs(x))
-
-
-_SPECIAL: dict[Any, Callable[..., Exprs]] = {
-    np.where: lambda exprs, *args: _each(where, *_operands(exprs, *args)),
-    np.clip: _clip,
-    np.interp: _interp,
-    np.linalg.norm: _norm,
-    **dict.fromkeys((np.min, np.amin), _along(functools.partial(fold, "minimum"))),
-    **dict.fromkeys((np.max, np.amax), _along(functools.partial(fold, "maximum"))),
-}
 
 
 def _explained(error: Exception) -> InputError:

@@ -1,0 +1,75 @@
+"""NumPy's functions of whole arrays, on arrays of formulas."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvar.errors import InputError
+from uvar.tape.expr import FUNCTIONS, Expr, fold, interp, where
+
+Exprs = NDArray[np.object_]
+
+# These only move, add and multiply items. Others, such as nan_to_num, would do the wrong thing in silence.
+ITEMWISE = """
+    append array_split atleast_1d atleast_2d block broadcast_to column_stack concatenate copy cross cumprod
+    cumsum delete diag diagonal diff dot einsum expand_dims flip full_like hstack inner kron matrix_power mean
+    moveaxis multi_dot ones_like outer polyval prod ravel repeat reshape roll split squeeze stack sum
+    swapaxes take tensordot tile trace transpose vdot vstack zeros_like
+"""
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    if isinstance(value, list | tuple):
+        return (len(value), *(shape_of(value[0]) if value else ()))
+    return tuple(getattr(value, "shape", ()))
+
+
+def operands(exprs: Callable[..., Exprs], *values: Any) -> list[Exprs]:
+    """The arguments of an itemwise operation. A scalar set among them is a fresh noise for each item."""
+    shape = np.broadcast_shapes(*map(shape_of, values))
+    return [exprs(value, shape) for value in values]
+
+
+def each(function: Callable[..., Expr], *arrays: Any) -> Exprs:
+    pairs = np.broadcast(*arrays)
+    return np.array([function(*items) for items in pairs], dtype=object).reshape(pairs.shape)
+
+
+def _along(function: Callable[..., Expr]) -> Callable[..., Exprs]:
+    def reduce(exprs: Callable[[Any], Exprs], x: Any, axis: int | None = None) -> Exprs:
+        return each(function, *(exprs(x).ravel() if axis is None else np.moveaxis(exprs(x), axis, 0)))
+
+    return reduce
+
+
+def _norm(exprs: Callable[[Any], Exprs], x: Any, ord: float | None = None, axis: int | None = None) -> Exprs:
+    ops = {None: "hypot", 2: "hypot", 1: "add", math.inf: "maximum"}
+    if ord not in ops or (ord and axis is None and exprs(x).ndim > 1):
+        raise InputError("np.linalg.norm is supported for vectors, with ord 1, 2 or inf")
+    sizes = exprs(x) if ops[ord] == "hypot" and exprs(x).size > 1 else each(abs, exprs(x))
+    return _along(lambda *a: fold(ops[ord], *a) if len(a) > 1 else abs(a[0]))(np.asarray, sizes, axis)
+
+
+def _clip(exprs: Callable[[Any], Exprs], x: Any, lo: Any = None, hi: Any = None, **named: Any) -> Exprs:
+    lo, hi = named.get("a_min", named.get("min", lo)), named.get("a_max", named.get("max", hi))
+    limits = (-math.inf if lo is None else lo, math.inf if hi is None else hi)
+    return each(FUNCTIONS["clip"], *operands(exprs, x, *limits))
+
+
+def _interp(exprs: Callable[[Any], Exprs], x: Any, xp: Any, fp: Any) -> Exprs:
+    columns = [exprs(c)[()] if getattr(c, "shape", None) == () else c for c in (xp, fp)]
+    return each(lambda item: interp(item, *columns), exprs(x))
+
+
+SPECIAL: dict[Any, Callable[..., Exprs]] = {
+    np.where: lambda exprs, *args: each(where, *operands(exprs, *args)),
+    np.clip: _clip,
+    np.interp: _interp,
+    np.linalg.norm: _norm,
+    **dict.fromkeys((np.min, np.amin), _along(functools.partial(fold, "minimum"))),
+    **dict.fromkeys((np.max, np.amax), _along(functools.partial(fold, "maximum"))),
+}
