@@ -11,7 +11,6 @@ import pytest
 from regions_by_hand import assert_encloses, covered, hypot, overlap, points_in, region, unknowns, within
 from scipy.sparse.csgraph import connected_components
 
-from uvar.errors import InputError
 from uvar.solvers.paving import paver
 from uvar.solvers.paving.queries import Paved, bounds, contains, is_empty, members, pave, touching
 from uvar.tape.conditions import ZERO, AtLeast, Region, Within, all_of, any_of
@@ -91,12 +90,6 @@ def test_limits_that_are_barely_known_leave_a_band_undecided(monkeypatch):
 def test_a_resolution_below_rounding_is_not_met():
     (x,) = unknowns(1)
     assert not pave(region([within(x * x, hi=2)], x), 1e-30).complete
-
-
-@pytest.mark.parametrize("resolution", [0, -1, math.nan, [1, 1, 1]])
-def test_a_bad_resolution_is_refused(resolution):
-    with pytest.raises(InputError, match="resolution"):
-        pave(annulus(), resolution)
 
 
 def test_components_keep_their_own_volumes_and_get_members():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uvar.compiled import Flags, Floats, Ints, inlined, kernel
+from uvar.compiled import Flags, Floats, Ints, inlined
 from uvar.interval.rounding import EPS, TINY, Interval, down, least, most, or_entire, up
 
 # What is known of a leaf, or of all of them together, over a box. One that is NEEDED is open too, and
@@ -21,14 +21,11 @@ OFFSET, MAY, MUST, CONTINUOUS, SLOPES = 0, 2, 4, 6, 7
 
 
 class Leaves(NamedTuple):
-    """The leaves come first among the nodes of the tree, children before parents, and the root last."""
-
     places: Ints  # [leaf, (start of its form, start of its axes, their number)]
     axes: Ints
     curved: Flags  # beside `axes`: the leaf is not linear in this one
     limits: Floats  # [leaf, (lo.lo, lo.hi, hi.lo, hi.hi)]
     angles: Flags
-    tree: Ints  # [node, (parent, how many children must hold)]
 
 
 @inlined
@@ -78,39 +75,3 @@ def cut(box: Floats, slopes: Floats, axes: Ints, reach: Interval, limits: Interv
 def copy_box(source: Floats, target: Floats) -> None:
     for axis in range(len(source)):
         target[axis, 0], target[axis, 1] = source[axis, 0], source[axis, 1]
-
-
-@kernel
-def settle(tree: Ints, states: States, verdicts: States, counts: Ints) -> None:
-    """Give each box's verdict, unless that is FALSE already, and mark the leaves that it needs.
-
-    A leaf whose parent is decided takes its state, so that it is not looked at again.
-    """
-    first, root = states.shape[1], len(tree) - 1
-    for b in range(len(states)):
-        if verdicts[b] == FALSE:
-            continue
-        for node in range(first, root + 1):
-            counts[node, 0] = counts[node, 1] = 0
-        for node in range(root + 1):
-            if node < first:
-                state = int(states[b, node])
-            else:
-                sure, possible, needed = counts[node, 0], counts[node, 1], tree[node, 1]
-                state = TRUE if sure >= needed else FALSE if possible < needed else OPEN
-                counts[node, 0] = NEEDED if node == root and state == OPEN else state
-            if node < root:
-                counts[tree[node, 0], 0] += state == TRUE
-                counts[tree[node, 0], 1] += state != FALSE
-        verdicts[b] = min(counts[root, 0], OPEN)
-        for node in range(root - 1, -1, -1):
-            parent = tree[node, 0]
-            state, above = int(states[b, node]) if node < first else counts[node, 0], counts[parent, 0]
-            if above < OPEN:
-                state = above
-            elif state == OPEN and above == NEEDED and counts[parent, 1] == tree[parent, 1]:
-                state = NEEDED
-            if node < first:
-                states[b, node] = state
-            else:
-                counts[node, 0] = state

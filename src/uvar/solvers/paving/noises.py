@@ -31,9 +31,9 @@ _KNOWN = {*_RISING, *_EVEN, "neg", "sub", "mul", "div", "power"}
 
 def without_private_noise(region: Region) -> Region:
     tape, terms = region.tape, Terms(region.tape)
-    uses = collections.Counter(
-        v for c in leaves(region.conditions) for v in tape.variables([c.slot]).values()
-    )
+    # A condition may be repeated, as a row is in each window of a budget of outliers.
+    distinct = {*leaves(region.conditions)}
+    uses = collections.Counter(v for c in distinct for v in tape.variables([c.slot]).values())
     private = {v for v, count in uses.items() if count == 2} - {*region.outputs}
     gone: set[int] = set()
 
@@ -59,7 +59,10 @@ def without_private_noise(region: Region) -> Region:
             c._replace(slot=lo) if lo == hi else all_of([Within(lo, LOWEST, c.hi), Within(hi, c.lo, HIGHEST)])
         )
 
-    return region.having(conjunction(region.conditions, {})) if private else region
+    if not private:
+        return region
+    reduced = region.having(conjunction(region.conditions, {}))
+    return reduced if gone.isdisjoint(reduced.variables()) else region  # a repeat may be out of reach
 
 
 def _is_range(c: Within) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats, kernel
-from uvar.interval.rounding import INF, TINY, down, most, up
+from uvar.interval.rounding import EPS, INF, TINY, down, most, up
 from uvar.solvers.paving.threads import runs, spread
 
 
@@ -49,6 +49,16 @@ def middles_of(boxes: Floats) -> Floats:
         )
         middles = np.where(np.isfinite(middles), middles, np.nan_to_num(inward))
     return np.minimum(np.maximum(middles, lo), hi)
+
+
+def distances_of(boxes: Floats) -> Floats:
+    """How far each side is from zero."""
+    return np.asarray(np.maximum(0, np.maximum(boxes[..., 0], -boxes[..., 1])))
+
+
+def is_endless(boxes: Floats, resolution: Floats) -> bool:
+    """Whether some box goes on for ever, from so far out that doubles are coarser than the resolution."""
+    return bool(((widths_of(boxes) == INF) & (EPS * distances_of(boxes) > resolution)).any())
 
 
 def scale_of(box: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints
 from uvar.solvers.paving.forms import States
-from uvar.solvers.paving.paved import Paved, hull_of, scale_of, widths_of
+from uvar.solvers.paving.paved import Paved, hull_of, is_endless, scale_of, widths_of
 from uvar.solvers.paving.peeling import DEPTH, GONE, READY, Space, Yield, finish, sort_out
 from uvar.solvers.paving.problem import AMPLE_WORK, DEFAULT_WORK, MEMORY, Problem
 from uvar.solvers.paving.rows import Pile, Rows
@@ -20,6 +20,7 @@ from uvar.solvers.paving.threads import runs, spread
 
 _JOB_PARTS = 1 << 13, 1 << 16  # small jobs stay in the cache, and large ones suit threads
 _FEW = 96  # boxes
+_NEAR_PARTS = 1 << 18  # of an endless boundary, that reach the resolution
 
 
 @dataclasses.dataclass
@@ -48,7 +49,7 @@ class Paver:
         self.scale = scale_of(problem.domain) if resolution is None else resolution
         self.inner, self.boundary, self.shares = Pile(problem.size, 2), Pile(problem.size, 2), Pile(2)
         self.ready: list[_Front] = []
-        self.work = 0
+        self.work, self._power = 0, max(1, problem.size - 1)  # the dimension of the boundary
 
     def paved(self) -> Paved:
         boxes, states = self.problem.start()
@@ -59,8 +60,11 @@ class Paver:
 
     def _to_resolution(self, front: _Front) -> bool:
         """False if the resolution was not reached everywhere."""
-        cost = 0.0  # of a box in the last round
+        cost, young = 0.0, True  # the cost is that of a box in the last round
         while len(front):
+            if young and self.work > self.budget // 4:
+                young, front = False, self._near(front)
+                continue
             strain = max(
                 (self.work + cost * len(front)) / AMPLE_WORK, 5 * len(front) * self._bytes()[1] / self._free()
             )
@@ -74,13 +78,35 @@ class Paver:
             cost = (self.work - before) / count
         self._keep(front)
         complete = bool((widths_of(self.boundary.rows) <= self.scale).all())
-        return (not self.ready or self._finish(_Front.of(self.ready), self._typical(front))) and complete
+        return (not any(self.ready) or self._finish(self._typical(front))) and complete
 
-    def _finish(self, ready: _Front, finest: float) -> bool:
+    def _near(self, front: _Front) -> _Front:
+        """An endless boundary can never be finished, so leave all of it but the shortest boxes as it is."""
+        if not is_endless(np.concatenate([front.boxes, self.boundary.rows]), self.scale):
+            return front
+        front = _Front.of([front, *self.ready])
+        order = np.argsort(lengths := self._lengths(front), kind="stable")
+        count = int((np.cumsum(lengths[order] ** self._power) <= _NEAR_PARTS).sum())
+        self._keep(front[order[count:]])
+        front = front[order[:count]]
+        self.ready = [front[front.fates == READY]]
+        return front[front.fates != READY]
+
+    def _finish(self, finest: float) -> bool:
         """Slice the boxes that are ready, to `finest` times the resolution, or as memory allows."""
-        power = max(1, self.problem.size - 1)
-        coarser = max(1.0, finest, (ready.parts.sum() * 2 * self._bytes()[0] / self._free()) ** (1 / power))
-        ready.parts = ready.parts / coarser**power + 1
+        ready, free = _Front.of(self.ready), self._free()
+        self.ready.clear()
+        strain = ready.parts.sum() * 2 * self._bytes()[0] / free
+        coarser = max(1.0, finest, strain ** (1 / self._power))
+        ready.parts = ready.parts / coarser**self._power + 1
+        # That count is rough for thin boxes, so try a sample of them.
+        for _ in range(8 if strain > 0.25 else 0):
+            if (
+                64 * sum(rows.nbytes for rows in self._finished(coarser, ready[np.arange(0, len(ready), 64)]))
+                <= free
+            ):
+                break
+            coarser *= 1.5
         share = np.clip(ready.parts.sum() / 48, *_JOB_PARTS)
         load = np.cumsum(ready.parts + share / self.problem.batch_size)
         ends = [0, *np.flatnonzero(np.diff(load // share)) + 1, len(ready)]
@@ -89,7 +115,7 @@ class Paver:
             (self.inner, self.boundary, self.shares),
         )
         for pile in piles:
-            pile.expect(int(ready.parts.sum()))
+            pile.expect(int(ready.parts.sum()) if strain <= 0.25 else free // self._bytes()[0])
         for results in spread(functools.partial(self._finished, coarser), jobs):
             for pile, rows in zip(itertools.cycle(piles), results):
                 pile.add(rows)
@@ -102,7 +128,8 @@ class Paver:
 
     def _free(self) -> int:
         finished, waiting = self._bytes()
-        used = finished * (len(self.inner) + len(self.boundary)) + waiting * sum(map(len, self.ready))
+        ready = sum(map(len, self.ready))
+        used = finished * (len(self.inner) + len(self.boundary) + ready) + waiting * ready
         return max(MEMORY * 3 // 4 - 2 * used, MEMORY // 64)
 
     def _lengths(self, front: _Front) -> Floats:

@@ -189,14 +189,15 @@ def _parts(
     """About how many finished boxes a plane through this one meets. Infinite unless the forms are fine."""
     for leaf in listed:
         at, slopes, axes = line(leaves, leaf, forms)
-        smear = doubt = 0.0
+        smear = rounding = 0.0
         for k in range(len(slopes)):
             lo, hi = box[axes[k], 0], box[axes[k], 1]
             smear += abs(slopes[k]) * least(hi - lo, resolution[axes[k]])
-            doubt += abs(slopes[k]) * most(-lo, hi) * (4 * EPS)
+            rounding += abs(slopes[k]) * most(-lo, hi) * (4 * EPS)
         may, must = part(forms, at + MAY), part(forms, at + MUST)
-        doubt += most(must[0] - may[0] if must[0] > -INF else 0.0, may[1] - must[1] if must[1] < INF else 0.0)
-        if states[leaf] != NEEDED or not doubt < _FINE * smear:
+        doubt = most(must[0] - may[0] if must[0] > -INF else 0.0, may[1] - must[1] if must[1] < INF else 0.0)
+        # On a face that a decimal limit leaves in doubt, all is rounding, and no form could be better.
+        if states[leaf] != NEEDED or not (doubt + rounding < _FINE * smear or doubt + smear < 4 * rounding):
             return INF
     cells, faces = 1.0, 0.0
     for axis in range(len(box)):

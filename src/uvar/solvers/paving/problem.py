@@ -5,11 +5,12 @@ import functools
 import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
+from uvar.solvers.paving.counting import Tree
 from uvar.solvers.paving.examining import Batch, Bench, Groups, examine_all
-from uvar.solvers.paving.forms import FALSE, OPEN, SLOPES, Leaves, States, settle
+from uvar.solvers.paving.forms import FALSE, OPEN, SLOPES, Leaves, States
 from uvar.solvers.paving.templates import grouped, recorded
 from uvar.tape.assembly import Assembler
-from uvar.tape.conditions import AtLeast, Condition, Region, Within, all_of, flattened, leaves
+from uvar.tape.conditions import Region, Within, all_of, flattened, leaves
 from uvar.tape.graph import Tape
 
 # Work is counted, not timed, so that answers repeat. A unit is about a nanosecond on one core.
@@ -29,7 +30,7 @@ class Problem:
 
     def __init__(self, region: Region, continuity: bool) -> None:
         top = all_of(flattened(region.conditions))
-        given = [*leaves([top])]
+        given = [*dict.fromkeys(leaves([top]))]
         shapes = grouped(region.tape, given)
         groups = [group for alike in shapes.values() for group in alike]
         hidden = sorted({slot for group in groups for slot in group.variables} - {*region.outputs})
@@ -65,15 +66,14 @@ class Problem:
             _table(table, 3),
             np.reshape(constants, (-1, 2)),
         )
-        order = [k for group in groups for k in group.leaves]
-        self.conditions = [given[k] for k in order]
+        self.conditions = [given[k] for group in groups for k in group.leaves]
+        self.tree = Tree.of(top, self.conditions)
         self.leaves = Leaves(
             _table(places, 3),
             np.array(used, dtype=np.int64),
             np.array(curved, dtype=bool),
             np.reshape([(*c.lo[1:], *c.hi[1:]) for c in self.conditions], (-1, 4)).astype(float),
             np.array([c.angle for c in self.conditions], dtype=bool),
-            _tree(top, order),
         )
         self.batch_size = max(8, min(4096, _FORM_NUMBERS // max(1, self._form_size)))
         # What the plainest conditions say of each variable: where it may be, and where it surely may.
@@ -104,7 +104,7 @@ class Problem:
     def start(self) -> tuple[Floats, States]:
         """The first box and its states, or no box if the conditions are plainly false."""
         states, verdicts = np.full((1, len(self.conditions)), OPEN, dtype=np.int8), np.full(1, OPEN, np.int8)
-        self.settle(states, verdicts)
+        self.tree.settle(states, verdicts)
         lo, hi = self.domain.T
         count = int(verdicts[0] != FALSE and ((lo <= hi) & (lo < np.inf) & (hi > -np.inf)).all())
         return self.domain[None][:count].copy(), states[:count]
@@ -133,29 +133,10 @@ class Problem:
         batch = self.batch(boxes, states)
         work = examine_all(self.leaves, self.groups, self.bench(), batch, narrowing)
         if narrowing:
-            self.settle(states, batch.verdicts)
-        return batch, 2 * work + len(boxes) * (150 + 8 * len(self.conditions) + 10 * self.size) + _CALL
-
-    def settle(self, states: States, verdicts: States) -> None:
-        settle(self.leaves.tree, states, verdicts, np.empty_like(self.leaves.tree))
+            self.tree.settle(states, batch.verdicts)
+        each = 150 + 7 * len(self.conditions) + len(self.tree.children) + 10 * self.size
+        return batch, 2 * work + len(boxes) * each + _CALL
 
 
 def _table(rows: object, width: int) -> Ints:
     return np.array(rows, dtype=np.int64).reshape(-1, width)
-
-
-def _tree(top: AtLeast, order: list[int]) -> Ints:
-    """`order` lists the leaves by their turn in a walk of the tree."""
-    places = iter(sorted(range(len(order)), key=order.__getitem__))
-    nodes = [[0, 0] for _ in order]
-
-    def visit(condition: Condition) -> int:
-        if isinstance(condition, Within):
-            return next(places)
-        for child in [*map(visit, condition.parts)]:
-            nodes[child][0] = len(nodes)
-        nodes.append([0, condition.needed])
-        return len(nodes) - 1
-
-    visit(top)
-    return _table(nodes, 2)

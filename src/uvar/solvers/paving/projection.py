@@ -10,7 +10,7 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.solvers.paving.forms import OPEN
-from uvar.solvers.paving.paved import Paved, hull_of, scale_of, widths_of
+from uvar.solvers.paving.paved import Paved, distances_of, hull_of, is_endless, scale_of, widths_of
 from uvar.solvers.paving.problem import AMPLE_WORK, DEFAULT_WORK, MEMORY
 from uvar.solvers.paving.splitting import halved
 from uvar.solvers.paving.survey import Found, Survey
@@ -85,6 +85,8 @@ def projected(surveys: Sequence[Survey], resolution: Floats | None) -> Paved:
             inside[layer.proved(cells, inside)] = True
         inner.append(cells[inside])
         live = ~(gone | inside)
+        if resolution is not None and is_endless(cells[live], resolution):
+            budget = DEFAULT_WORK
         last, spent = spent, sum(layer.survey.work for layer in layers)
         memory = sum(array.nbytes for layer in layers for array in vars(layer.found).values())
         enough = resolution is None and live.sum() > 3 * 4 ** (3 + m)
@@ -97,7 +99,7 @@ def projected(surveys: Sequence[Survey], resolution: Floats | None) -> Paved:
             break
         fixed = hull_of(np.concatenate([fixed[None], inner[-1], done[-1]]))
         scale = scale_of(hull_of(np.concatenate([fixed[None], cells[live]])))
-        widths, nearest = widths_of(cells), np.maximum(0, np.maximum(cells[..., 0], -cells[..., 1]))
+        widths, nearest = widths_of(cells), distances_of(cells)
         wide = (widths > (2.0**-24 * scale if resolution is None else resolution)) & (nearest < 1e300)
         wide &= widths > 2.0**-46 * nearest + 2.0**-450
         sizes = np.where(widths < np.inf, widths / scale, 1e150 / (1 + np.log1p(nearest)))

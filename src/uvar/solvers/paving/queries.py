@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats
-from uvar.errors import InputError
 from uvar.solvers.paving.chains import ChainSurvey
 from uvar.solvers.paving.contact import touching
 from uvar.solvers.paving.paved import Paved, hull_of
@@ -31,7 +30,7 @@ __all__ = ["Paved", "bounds", "contains", "is_empty", "members", "pave", "touchi
 @np.errstate(all="ignore")
 def pave(region: Region, resolution: ArrayLike | None = None) -> Paved:
     """Inner and undecided boxes. `resolution` is, for each output, the largest width of an undecided one."""
-    widths = None if resolution is None else _resolution(resolution, len(region.outputs))
+    widths = None if resolution is None else np.minimum(np.resize(resolution, len(region.outputs)), 1e300)
     if not region.outputs:
         empty = is_empty(region)
         return Paved(np.empty((int(empty is False), 0, 2)), np.empty((int(empty is None), 0, 2)))
@@ -75,10 +74,6 @@ def is_empty(region: Region) -> bool | None:
 def contains(region: Region, point: ArrayLike) -> bool | None:
     """None where neither answer is proved. A float stands for its shortest decimal too."""
     values = np.ravel(np.asarray(point, dtype=float))
-    if len(values) != len(region.outputs) or np.isnan(values).any():
-        raise InputError(f"the point must be {len(region.outputs)} numbers, but got {point!r}")
-    if np.isinf(values).any():
-        return False
     tape = Tape()
     numbers = [tape.number(Number.of(value)) for value in values]
     given = {
@@ -127,10 +122,3 @@ def _merged(intervals: Floats) -> Floats:
     firsts = lo > np.concatenate([[np.nan], hi])[:-1]
     firsts[:1] = True
     return np.stack([lo[firsts], hi[np.roll(firsts, -1)]], axis=1)[:, None]
-
-
-def _resolution(given: ArrayLike, outputs: int) -> Floats:
-    widths = np.ravel(np.asarray(given, dtype=float))
-    if len(widths) not in (1, outputs) or not (widths > 0).all():
-        raise InputError(f"the resolution must be a positive number, or {outputs} of them, but got {given!r}")
-    return np.minimum(np.resize(widths, outputs), 1e300)

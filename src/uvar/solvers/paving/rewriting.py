@@ -1,7 +1,7 @@
 """Rewrite a region, without changing its set, into the forms that the kernels do best with."""
 
+import functools
 import itertools
-import math
 from collections.abc import Callable, Iterator
 
 from uvar.solvers.paving.noises import without_private_noise
@@ -19,6 +19,7 @@ from uvar.tape.conditions import (
     fresh,
     leaves,
 )
+from uvar.tape.expr import PI
 from uvar.tape.graph import Number, Tape
 from uvar.tape.simplify import simplified
 from uvar.tape.structure import winding
@@ -47,7 +48,7 @@ def is_plain(region: Region) -> bool:
 
 def with_one_turn(region: Region) -> Region:
     """Confine each free hidden variable that matters only modulo 2 pi. Outputs must be variables."""
-    tape, listed = region.tape, [*leaves(region.conditions)]
+    tape, listed = region.tape, {*leaves(region.conditions)}
     free = {*region.variables()} - {*region.outputs} - {leaf.slot for leaf in listed if not leaf.angle}
 
     def repeats(leaf: Within, variable: int) -> bool:
@@ -94,6 +95,7 @@ def _cases(condition: Condition) -> list[list[Condition]]:
 
 
 def _mapped(region: Region, change: Callable[[Within], Condition]) -> Region:
+    @functools.cache
     def visit(c: Condition) -> Condition:
         return change(c) if isinstance(c, Within) else AtLeast(c.needed, tuple(map(visit, c.parts)))
 
@@ -105,8 +107,12 @@ def _guided(region: Region) -> Region:
     tape, terms = region.tape, Terms(region.tape)
     used = tape.ancestors(leaf.slot for leaf in leaves(region.conditions))
     turning = any(tape.nodes[slot].op in ("wrap", "atan2") for slot in used)
+    # A heading is kept to one turn, and then its limits modulo 2 pi would only spoil the forms at the ends.
+    plain = {c[:3] for c in flattened(region.conditions) if isinstance(c, Within) and not c.angle}
 
     def change(leaf: Within) -> Condition:
+        if leaf.angle and leaf[:3] in plain:
+            return all_of([])
         leaf = _as_angle(terms, leaf) if turning and not leaf.angle and terms.varies(leaf.slot) else leaf
         return all_of([*domain, leaf]) if (domain := [*_domain(terms, leaf.slot)]) else leaf
 
@@ -122,8 +128,10 @@ def _as_angle(terms: Terms, leaf: Within) -> Within:
         return leaf
     ends = [times(plus(end, negated(constant)), factor) for end in (leaf.lo, leaf.hi)]
     lo, hi = ends if factor.lo > 0 else ends[::-1]
-    inside = -math.pi < lo.lo and hi.hi < math.pi and (lo == hi) == (leaf.lo == leaf.hi)
-    return Within(slot, lo, hi, None, True) if inside else leaf
+    if lo.lo <= -PI.lo and hi.hi >= PI.lo:
+        return leaf
+    lo, hi = Number(*map(max, lo, negated(PI))), Number(*map(min, hi, PI))  # the value stops at the cut
+    return Within(slot, lo, hi, None, True) if (lo == hi) == (leaf.lo == leaf.hi) else leaf
 
 
 def _domain(terms: Terms, root: int) -> Iterator[Within]:

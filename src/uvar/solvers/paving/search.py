@@ -103,6 +103,7 @@ def points_of(survey: Survey, n: int, rng: np.random.Generator) -> Floats:
         share = rng.random((len(rows), survey.problem.size))
         lo, hi = boxes[rows, :, 0], boxes[rows, :, 1]
         proved, tried = survey.prove(found[rows], np.clip(lo * (1 - share) + hi * share, lo, hi))
+        proved[proved] = survey.prover.is_close(tried[proved])
         unseen[islands[rows[proved]]] = False
         first = np.arange(len(rows)) < len(firsts)
         points = np.concatenate([tried[proved & first, :m], points, tried[proved & ~first, :m]])[:n]

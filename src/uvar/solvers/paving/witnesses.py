@@ -11,6 +11,7 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.interval.rounding import EPS, TINY
+from uvar.solvers.paving.examining import Batch
 from uvar.solvers.paving.forms import CONTINUOUS, FALSE, OFFSET, OPEN, SLOPES, TRUE
 from uvar.solvers.paving.paved import middles_of
 from uvar.solvers.paving.problem import Problem
@@ -49,7 +50,7 @@ class Prover:
         """Which attempts succeed, and where each one's guess ends up.
 
         `cells` are the ranges of the leading axes, if any. `scales` say how freely each other axis moves, and
-        only `wanted` leaves are aimed at. With no cell, a proved guess is within rounding of a point.
+        only `wanted` leaves are aimed at. With no cell, a proved guess is near a point.
         """
         held, n = cells.shape[1], self.problem.size
         points, proved, live = guesses.copy(), np.zeros(len(guesses), dtype=bool), np.arange(len(guesses))
@@ -61,16 +62,14 @@ class Prover:
             boxes = np.stack([here - radii, here + radii], axis=2)
             boxes = np.where(radii[..., None] > 0, np.nextafter(boxes, [-np.inf, np.inf]), boxes)
             boxes[:, :held] = cells[live]
-            batch, work = self.problem.examine(
-                boxes, np.full((len(live), len(self._at)), OPEN, np.int8), False
-            )
-            self.work += work + 200_000 + len(live) * (600 + 25 * self._axes.size + 60 * len(self._at))
+            batch = self._examined(boxes)
+            self.work += 200_000 + len(live) * (600 + 25 * self._axes.size + 60 * len(self._at))
             forms, states, failing = batch.forms, batch.states, (batch.states != TRUE) & wanted[live]
             radii = np.maximum(boxes[..., 1] - here, here - boxes[..., 0])
             if plan is not None and plan.thin.any():
                 rows, columns = np.nonzero(plan.thin & self._fixed(forms, here, radii, held, plan)[:, None])
                 states[rows, plan.pivots[rows, columns]] = TRUE
-            self.problem.settle(states, batch.verdicts)
+            self.problem.tree.settle(states, batch.verdicts)
             proved[live] = batch.verdicts == TRUE
             going = (batch.verdicts != TRUE) & failing.any(axis=1) & np.isfinite(radii).all(axis=1)
             if turn + 1 == turns or held == n or not going.any():
@@ -83,6 +82,17 @@ class Prover:
             points[live] = np.where(np.isfinite(moved := points[live] + move), moved, points[live])
             radii = np.nan_to_num(_times(np.abs(plan.steps), plan.reach) * (1 + 1e-12))
         return proved, points
+
+    def is_close(self, points: Floats) -> Flags:
+        """Whether proved guesses are right to rounding. After a wild step, a proof may be for a wide box."""
+        batch = self._examined(points[..., None] + 16 * EPS * np.abs(points[..., None]) * [-1, 1])
+        self.problem.tree.settle(batch.states, batch.verdicts)
+        return np.asarray(batch.verdicts != FALSE)
+
+    def _examined(self, boxes: Floats) -> Batch:
+        batch, work = self.problem.examine(boxes, np.full((len(boxes), len(self._at)), OPEN, np.int8), False)
+        self.work += work
+        return batch
 
     def _step(
         self,
