@@ -333,6 +333,27 @@ def test_a_long_nonlinear_chain_holds_its_truth():
     assert box.lo <= truth[105] <= box.hi and box.hi - box.lo < 0.13
 
 
+@pytest.mark.parametrize("bend", [0, 0.3])
+def test_a_chains_marginals_equal_their_own_queries(bend):
+    net, evidence = network(x0=uv.Box([-3, -3], [3, 3])), {}
+    for k in range(1, 40):
+        net.add(f"x{k}", lambda x: x + bend * np.sin(x) + uv.Box(-0.3, 0.3), parents=[f"x{k - 1}"])
+        if k % 5 == 0:
+            net.add(f"y{k}", lambda x: x + uv.Box(-0.5, 0.5), parents=[f"x{k}"])
+            evidence[f"y{k}"] = [k / 100, -k / 50]
+    posterior = uv.infer(net, evidence)
+    marginals = pickle.loads(pickle.dumps(posterior.marginals()))
+    for name in ("x33", "x2", "x17", "x39"):
+        alone = uv.infer(net, evidence).set(name).bounds()
+        for found in (marginals[name], posterior.set(name)):
+            box = found.bounds()
+            np.testing.assert_allclose([box.lo, box.hi], [alone.lo, alone.hi], atol=1e-3)
+            assert not found.contains(alone.hi + 0.1)
+    volume = uv.infer(net, evidence).set("x17").volume()
+    assert marginals["x17"].volume() == pytest.approx(volume, rel=0.05)
+    assert all(found.is_empty() for found in uv.infer(net, evidence | {"y10": [50, 0]}).marginals().values())
+
+
 def test_later_nodes_do_not_change_a_posterior():
     net = network(x=uv.Box(-1, 1))
     posterior = uv.infer(net)

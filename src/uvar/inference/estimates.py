@@ -12,7 +12,7 @@ from uvar.inference.branches import Branch, branches, tables
 from uvar.inference.problem import Problem
 from uvar.inference.programs import program_of
 from uvar.inference.regions import region_of
-from uvar.models.nodes import Node, plain
+from uvar.models.nodes import Node, are_convex, plain
 from uvar.sets.lazy import set_of
 from uvar.solvers.elimination import Factor, cheapest
 from uvar.solvers.scaling.proof import GAP
@@ -51,8 +51,8 @@ class Settings(NamedTuple):
 
 def estimate(problem: Problem, settings: Settings) -> Estimate | None:
     """None if no possible point is found. The problem must have no outliers."""
-    nodes = [*dict.fromkeys(problem.network.nodes.values())]
-    if _are_convex(nodes):
+    nodes = problem.network.listed()
+    if are_convex(nodes):
         result = _blank()
         return result if _extend(result, problem, nodes, settings) else None
     # A map that is never empty within its parents' sets may be so once those have grown.
@@ -78,7 +78,7 @@ def _staged(problem: Problem, nodes: list[Node], binding: set[Node], settings: S
             problem = problem.fixing(result)
         convex, others = list[Node](), []
         for part in problem.separate(stage):
-            if _are_convex(part):
+            if are_convex(part):
                 convex += part
             else:
                 others.append(part)  # a search does better on each part alone
@@ -109,10 +109,6 @@ def _centred(result: Estimate, problem: Problem, nodes: Sequence[Node]) -> list[
         values[name] = centre.reshape(shape := problem.shapes[name])
         result[name], result.scales[name] = values[name] if shape else centre.item(), 0.0
     return others
-
-
-def _are_convex(nodes: Sequence[Node]) -> bool:
-    return all(not (node.table or node.switches) and node.cases[()].is_convex for node in nodes)  # type: ignore[union-attr]
 
 
 def _extend(result: Estimate, problem: Problem, nodes: Sequence[Node], settings: Settings) -> bool:

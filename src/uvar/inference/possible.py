@@ -50,12 +50,12 @@ def values(problem: Problem, nodes: Sequence[Node], names: Sequence[str], exact:
 
 def finite_marginals(problem: Problem) -> dict[str, Set]:
     """Each name's own set in one pass each way, where all the nodes are tables and none is in doubt."""
-    nodes = [*dict.fromkeys(problem.network.nodes.values())]
+    nodes = problem.network.listed()
     if problem.suspects or any(node.cases for node in nodes):
         return {}
     found = possible_states(tables(problem, nodes)) or {}
     return {
-        name: Finite._made(((_flat([states[k]]), None) for k in found[name]), _own_shape(problem, name), True)
+        name: Finite.of_rows((_flat([states[k]]) for k in found[name]), _own_shape(problem, name), True)
         for name, states in problem.states.items()
         if name in found
     }

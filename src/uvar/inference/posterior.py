@@ -1,7 +1,7 @@
 """The verb `infer`, and the answers that it gives."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from uvar.errors import InputError
 from uvar.inference import contradictions, possible
 from uvar.inference.contradictions import Contradiction
 from uvar.inference.estimates import Estimate, Settings, checked_start, estimate
+from uvar.inference.pools import Pool, pools_of
 from uvar.inference.problem import Problem
 from uvar.models.network import Names, Network
 from uvar.sets.base import Set
@@ -29,7 +30,7 @@ def infer(
 
 class Posterior:
     def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+        self._problem, self._was_asked = problem, False
         self._emptiness: dict[tuple[int, ...], bool | None] = {}
 
     def __repr__(self) -> str:
@@ -59,17 +60,16 @@ class Posterior:
             raise InputError("every node was read, so there is no set to give")
         if len({*listed}) < len(listed):
             raise InputError(f"a name is repeated in {listed}")
-        nodes, rest = problem.needed(listed)
-        if verdict := self._is_any_empty(rest):
-            return possible.nothing(problem, listed)
-        found = possible.values(problem, nodes, listed, exact=verdict is False)
+        # From the second query on, it pays to solve for a long network's names together.
+        found = self._marginal(*listed) if self._was_asked and len(listed) == 1 else self._joint(listed)
+        self._was_asked = True
         is_paved = resolution is not None and problem.shapes.keys() >= {*listed}
         return found.pave(resolution) if is_paved else found
 
     def marginals(self) -> dict[str, Set]:
         """Each unread name's own set."""
         found = possible.finite_marginals(self._problem)
-        return {name: found[name] if name in found else self.set(name) for name in self.names}
+        return {name: found[name] if name in found else self._marginal(name) for name in self.names}
 
     def conflict(self) -> Contradiction | None:
         """Readings that cannot all hold, or None if no contradiction is proved."""
@@ -106,6 +106,20 @@ class Posterior:
         if dropped != self.wrong():  # another explanation might cost less
             found.optimum = "local"
         return found
+
+    def _joint(self, names: Sequence[str]) -> Set:
+        nodes, rest = self._problem.needed(names)
+        if verdict := self._is_any_empty(rest):
+            return possible.nothing(self._problem, names)
+        return possible.values(self._problem, nodes, names, exact=verdict is False)
+
+    def _marginal(self, name: str) -> Set:
+        shared = self._pools[name].set(name, self._joint) if name in self._pools else None
+        return self._joint([name]) if shared is None else shared
+
+    @functools.cached_property
+    def _pools(self) -> dict[str, Pool]:
+        return pools_of(self._problem)
 
     def _estimated(self, problem: Problem, settings: Settings) -> Estimate | None:
         return estimate(problem, settings)

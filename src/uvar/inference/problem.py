@@ -95,7 +95,7 @@ class Problem:
                 stack += node.parents
         found.update(node for k in used for node in self.parts[k])
         rest = [part for k, part in enumerate(self.parts) if k not in used]
-        return [node for node in dict.fromkeys(nodes.values()) if node in found], rest
+        return [node for node in self.network.listed() if node in found], rest
 
     def is_known(self, name: str) -> bool:
         return name in self.values or name in self.chosen

@@ -67,7 +67,7 @@ class Network:
         return name in self.nodes
 
     def __repr__(self) -> str:
-        nodes = [*dict.fromkeys(self.nodes.values())]
+        nodes = self.listed()
         lines = [f"Network of {len(nodes)} node{'s' * (len(nodes) != 1)}"]
         for node in nodes[:20]:
             own = ", ".join(f"{name} ({self.describe(name)})" for name in node.names)
@@ -79,6 +79,10 @@ class Network:
         if name in self.states:
             return " | ".join(map(str, self.states[name][:5])) + " | ..." * (len(self.states[name]) > 5)
         return " x ".join(map(str, self.shapes[name])) + " numbers" if self.shapes[name] else "a number"
+
+    def listed(self) -> list[Node]:
+        """Each node once, parents first."""
+        return [*dict.fromkeys(self.nodes.values())]
 
     def named(self, names: Names) -> tuple[str, ...]:
         """One name or several, as a tuple. They must all be in the network."""
@@ -94,7 +98,7 @@ class Network:
             if (node := self.nodes[stack.pop()]) not in seen:
                 seen.add(node)
                 stack += node.parents
-        return [node for node in dict.fromkeys(self.nodes.values()) if node in seen]
+        return [node for node in self.listed() if node in seen]
 
     def is_definite(self, names: Names | None = None) -> bool:
         """Is it proved that no map is ever empty, of all nodes or of these and their ancestors?"""
@@ -125,7 +129,7 @@ class Network:
     def local_independences(self) -> list[Independence]:
         """Each node is independent of the nodes that do not descend from it, given its parents."""
         found = []
-        for node in (nodes := [*dict.fromkeys(self.nodes.values())]):
+        for node in (nodes := self.listed()):
             below = set(node.names)
             for other in nodes:
                 below.update(other.names if below.intersection(other.parents) else ())

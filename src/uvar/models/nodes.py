@@ -4,7 +4,7 @@ import inspect
 import itertools
 import math
 import types
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,10 @@ class Node:
     def is_definite(self) -> bool:
         """Is it plain that the node has a possible value, whatever its parents' values?"""
         return all(case is None or case.is_definite for case in self.cases.values())
+
+
+def are_convex(nodes: Iterable[Node]) -> bool:
+    return all(not (node.table or node.switches) and node.cases[()].is_convex for node in nodes)  # type: ignore[union-attr]
 
 
 def argument_names(function: Callable[..., Any]) -> tuple[tuple[str, ...], int]:

@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.sets.base import Set, Shape
 from uvar.sets.text import extent
@@ -18,7 +20,15 @@ from uvar.tape.conditions import Region, leaves
 _MAX_SHOWN_AXES, _MAX_SHOWN_SIZE = 6, 5000
 
 
-class Convex(Set):
+class _Lazy(Set):
+    bounded_by: Callable[[], Floats | None] | None = None  # work that is shared with other sets
+
+    @functools.cached_property
+    def _hull(self) -> Floats | None:
+        return self.bounded_by() if self.bounded_by else super()._hull
+
+
+class Convex(_Lazy):
     """The set of one convex program."""
 
     def __init__(self, program: Program, shape: Shape) -> None:
@@ -57,13 +67,13 @@ class Convex(Set):
         )
         return Convex(both, self.shape)
 
-    def _projected(self, axes: list[int], shape: Shape) -> Set:
+    def _projected(self, axes: list[int], shape: Shape) -> "Convex":
         rows, offset = ar.packed(self.program.outputs)[axes], self.program.outputs.offset
         outputs = ar.unpacked(rows, ar.part(offset, np.array(axes)))
         return Convex(dataclasses.replace(self.program, outputs=outputs), shape)
 
 
-class Implicit(Set):
+class Implicit(_Lazy):
     """The set of any region, however curved or scattered."""
 
     def __init__(self, region: Region, shape: Shape) -> None:

@@ -24,7 +24,7 @@ _EDGE = "#59636e"
 
 def draw(network: Network, read: Collection[str], ax: Any) -> Any:
     """Draws into `ax`, or into new axes if it is None, and returns them."""
-    nodes = {node: k for k, node in enumerate(dict.fromkeys(network.nodes.values()))}
+    nodes = {node: k for k, node in enumerate(network.listed())}
     texts = [textwrap.wrap(", ".join(node.names), 22) or [""] for node in nodes]
     font = FontProperties(size=_FONT)
     widths = [
