@@ -9,7 +9,7 @@ from regions_by_hand import covered, hypot, overlap, points_in, region, unknowns
 import uvar as uv
 from uvar.solvers.paving import paver, search
 from uvar.solvers.paving.problem import Problem
-from uvar.solvers.paving.queries import bounds, contains, pave
+from uvar.solvers.paving.queries import bounds, contains, is_empty, pave
 from uvar.solvers.paving.rewriting import branches, is_plain
 from uvar.tape.conditions import AtLeast, all_of, any_of
 
@@ -57,6 +57,16 @@ def test_a_repeated_row_loses_its_noise_only_if_every_repeat_does():
     assert covered(pave(loose, 0.01), np.array([[2.5], [7.5]])).all()
 
 
+def test_one_wrong_row_among_hundreds_is_a_proved_contradiction():
+    rng, (a, b, *noises) = np.random.default_rng(0), unknowns(302)
+    times = rng.uniform(50, 800, 300)
+    readings = 240 * (1 - np.exp(-5.5e-4 * times)) + 5 * (np.arange(300) == 100)
+    conditions = [within(a, 0, 1000), within(b, 0, 0.01), *(within(e, 0.998, 1.002) for e in noises)]
+    for t, y, e in zip(times, readings, noises, strict=True):
+        conditions.append(within(a * (1 - (b * -t).apply("exp")) * e, y, y))
+    assert is_empty(region(conditions, a, b)) is True
+
+
 def test_a_member_is_right_even_after_a_wild_step(monkeypatch):
     monkeypatch.setattr(search, "DEFAULT_WORK", search.DEFAULT_WORK // 8)
     reading = 1.7803699890504825
@@ -86,14 +96,15 @@ def test_an_endless_boundary_is_finished_only_where_it_is_near(monkeypatch, curv
     assert covered(paved, np.column_stack([xs, curved * xs**2 + xs + 1e-9 * xs**2])).all()
 
 
-def test_a_paving_of_thin_boxes_keeps_to_its_memory(monkeypatch):
+@pytest.mark.parametrize(("resolution", "complete"), [(1e-4, True), (3e-6, False)])
+def test_thin_boxes_get_the_memory_that_there_is(monkeypatch, resolution, complete):
     monkeypatch.setattr(paver, "MEMORY", 10**7)
     rng, xs = np.random.default_rng(0), unknowns(4)
-    limits = [within(xs[0], 0, 1), within(xs[1], 0, 1), *(within(x, 0, 2.0**-30) for x in xs[2:])]
-    paved = pave(region([*limits, within(xs[0] + xs[1], hi=1)], *xs), 1e-6)
-    assert not paved.complete
-    assert paved.inner.nbytes + paved.boundary.nbytes + paved.shares.nbytes < 10**7
-    assert paved.volume()[0] <= 2.0**-61 <= paved.volume()[1]
+    limits = [within(xs[0], 0, 1), within(xs[1], 0, 1), *(within(x, 0, 2.0**-20) for x in xs[2:])]
+    paved = pave(region([*limits, within(xs[0] + xs[1], hi=1)], *xs), resolution)
+    assert paved.complete == complete
+    assert paved.inner.nbytes + paved.boundary.nbytes + paved.shares.nbytes < 6e6
+    assert paved.volume()[0] <= 2.0**-41 <= paved.volume()[1]
     assert not overlap(paved, rng)
 
 

@@ -96,17 +96,10 @@ class Paver:
         """Slice the boxes that are ready, to `finest` times the resolution, or as memory allows."""
         ready, free = _Front.of(self.ready), self._free()
         self.ready.clear()
-        strain = ready.parts.sum() * 2 * self._bytes()[0] / free
-        coarser = max(1.0, finest, strain ** (1 / self._power))
+        coarser, expected = max(1.0, finest), int(ready.parts.sum())
+        if 8 * expected * self._bytes()[0] > free:
+            coarser, expected = self._affordable(ready, coarser, free), free // self._bytes()[0]
         ready.parts = ready.parts / coarser**self._power + 1
-        # That count is rough for thin boxes, so try a sample of them.
-        for _ in range(8 if strain > 0.25 else 0):
-            if (
-                64 * sum(rows.nbytes for rows in self._finished(coarser, ready[np.arange(0, len(ready), 64)]))
-                <= free
-            ):
-                break
-            coarser *= 1.5
         share = np.clip(ready.parts.sum() / 48, *_JOB_PARTS)
         load = np.cumsum(ready.parts + share / self.problem.batch_size)
         ends = [0, *np.flatnonzero(np.diff(load // share)) + 1, len(ready)]
@@ -115,12 +108,22 @@ class Paver:
             (self.inner, self.boundary, self.shares),
         )
         for pile in piles:
-            pile.expect(int(ready.parts.sum()) if strain <= 0.25 else free // self._bytes()[0])
+            pile.expect(expected)
         for results in spread(functools.partial(self._finished, coarser), jobs):
             for pile, rows in zip(itertools.cycle(piles), results):
                 pile.add(rows)
         rounding = 2.0**-48 * np.abs(hull_of(ready.boxes)).max(axis=1) + 2.0**-449
         return coarser == 1 and bool((rounding < self.scale).all())
+
+    def _affordable(self, ready: _Front, coarser: float, free: int) -> float:
+        """A multiple of the resolution that fits. The count of parts is rough, so a sample is sliced."""
+        for _ in range(8):
+            sample = ready[np.arange(0, len(ready), 1 + len(ready) // 64)]
+            size = sum(rows.nbytes for rows in self._finished(coarser, sample)) * len(ready) / len(sample)
+            if size <= free:
+                break
+            coarser *= 1.1 * (size / free) ** (1 / self._power)
+        return coarser
 
     def _bytes(self) -> tuple[int, int]:
         """For a box that is finished, and for one that is not."""

@@ -7,7 +7,7 @@ import numpy as np
 from uvar.compiled import Flags, Floats, Ints
 from uvar.solvers.paving.contact import touching
 from uvar.solvers.paving.paved import hull_of, scale_of, widths_of
-from uvar.solvers.paving.problem import DEFAULT_WORK
+from uvar.solvers.paving.problem import DEFAULT_WORK, FEW
 from uvar.solvers.paving.survey import Found, Survey
 
 _TOLERANCE = 1e-7  # of an output's width
@@ -52,7 +52,9 @@ def extent(survey: Survey) -> Floats:
 
 
 def has_point(survey: Survey) -> bool | None:
-    found, settled = survey.start(), True
+    found, settled, problem = survey.start(), True, survey.problem
+    # A fit to many rows needs as many splits as one to few, and each costs more.
+    budget = DEFAULT_WORK * min(2, 0.25 + len(problem.conditions) / 400 * (problem.size <= FEW))
     for turn in itertools.count():
         if not len(found):
             break
@@ -63,7 +65,7 @@ def has_point(survey: Survey) -> bool | None:
             tried = found[:: 1 + len(found) // survey.batch]
             if survey.prove(tried, tried.amid())[0].any():
                 return True
-        if survey.work > DEFAULT_WORK // 4:
+        if survey.work > budget:
             return None
         settled &= not stuck.any()
         if stuck.all():
