@@ -1,11 +1,14 @@
 """Bounds on the share of a box that is inside the region, from its leaves' forms."""
 
+import numpy as np
+
 from uvar.compiled import Floats, Ints, inlined, internal
 from uvar.interval.rounding import EPS, INF, TINY, Interval, least, most, up
 from uvar.solvers.paving.forms import MAY, MUST, NEEDED, Leaves, States, line, part, span
 
 _TERMS = 6
 SCRATCH = _TERMS + (1 << _TERMS)
+_SIGNS = np.array([(-1.0) ** i.bit_count() for i in range(1 << _TERMS)])
 
 
 @inlined
@@ -51,21 +54,27 @@ def _weights(box: Floats, slopes: Floats, axes: Ints, whole: float, weights: Flo
 
 @internal
 def _below(level: float, count: int, scratch: Floats) -> float:
-    """At most this share of the unit cube has weights . u <= level, by inclusion and exclusion of corners."""
+    """At most this share of the unit cube has weights . u <= level. A fixed count unrolls the loops."""
     if not level < 1 or not count:
         return 1.0
-    corners, found, scale = scratch[_TERMS:], 1, 1.0
-    corners[0] = most(level, TINY)  # each is what is left of the level, with the sign of its term
+    if count == 2:
+        return _summed(level, 2, scratch)
+    return _summed(level, 3, scratch) if count == 3 else _summed(level, count, scratch)
+
+
+@inlined
+def _summed(level: float, count: int, scratch: Floats) -> float:
+    """By inclusion and exclusion of the cube's corners."""
+    corners, scale = scratch[_TERMS:], 1.0
+    corners[0] = most(level, TINY)  # each is what is left of the level
     for k in range(count):
         scale *= (k + 1) * scratch[k]
-        for i in range(found):
-            left = abs(corners[i]) - scratch[k]
-            corners[found] = -left if corners[i] > 0 else left
-            found += left > 0
+        for i in range(1 << k):
+            corners[i + (1 << k)] = most(corners[i] - scratch[k], 0.0)
     total = 0.0
-    for i in range(found):
-        term = corners[i]
-        for _ in range(1, count):
-            term *= abs(corners[i])
+    for i in range(1 << count):
+        term = _SIGNS[i]
+        for _ in range(count):
+            term *= corners[i]
         total += term
     return least(1.0, (total + (8 << 2 * count) * EPS) / scale)
