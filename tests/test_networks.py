@@ -370,6 +370,7 @@ def test_later_nodes_do_not_change_a_posterior():
         ("y", lambda x: math.sin(x[0]), "node 'y'.*line.*math"),
         ("y", lambda m: uv.Finite([] if m == "b" else [1]), "node 'y'.*empty where m = 'b'"),
         ("y", lambda x, m: x if m == "a" else x[0], r"node 'y'.*shape is \(2,\) where m = 'a' but \(\)"),
+        ("y", lambda x: uv.angle(x[0]) + uv.Box(0, 1), r"node 'y'.*uv.angle\(a \+ noise\)"),
         ("y", lambda x: None, "node 'y'.*returns nothing"),
         ("y", lambda x: x[0] + uv.Finite(["a"]), "node 'y'.*label"),
         (("p", "q"), uv.Box([0] * 3, 1), "node 'p', 'q'.*2 numbers"),

@@ -30,7 +30,8 @@ def shape_of(value: Any) -> tuple[int, ...]:
 
 def operands(exprs: Callable[..., Exprs], *values: Any) -> list[Exprs]:
     """The arguments of an itemwise operation. A scalar set among them is a fresh noise for each item."""
-    shape = np.broadcast_shapes(*map(shape_of, values))
+    shapes = {*map(shape_of, values)}
+    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     return [exprs(value, shape) for value in values]
 
 

@@ -73,7 +73,8 @@ def lift(tape: Tape, value: Any) -> Expr:
     if isinstance(value, Expr):
         return value
     if not isinstance(value, _SCALARS):
-        raise InputError(f"expected a number, but got {type(value).__name__}")
+        hint = "; an angle is marked last, as in uv.angle(a + noise)" * isinstance(value, dict)
+        raise InputError(f"expected a number, but got {type(value).__name__}{hint}")
     number = value if isinstance(value, Number) else Number.of(value)
     if math.isnan(number.value):
         raise InputError("a constant is NaN")

@@ -62,11 +62,15 @@ class _Group:
         condition = self.conditions[key]
         if isinstance(condition, Within):
             return condition
-        counts = collections.Counter(v for part in condition.parts for v in _variables(self.tape, part))
+        uses = [_variables(self.tape, part) for part in condition.parts]
+        counts = collections.Counter(variable for own in uses for variable in own)
         # Of an "or", only one part need hold, so each may choose its own value.
         shared = {v for v, n in counts.items() if n > 1 and condition.needed > 1}
         shared |= {v for v in counts if v in kept or len(self.users[v]) > 1}
-        parts = (all_of(_conjunction(self.terms, [part], shared)) for part in condition.parts)
+        parts = (
+            part if own <= shared else all_of(_conjunction(self.terms, [part], shared))
+            for part, own in zip(condition.parts, uses, strict=True)
+        )
         return AtLeast(condition.needed, tuple(parts))
 
     def remove(self, variable: int) -> set[int]:
