@@ -345,3 +345,51 @@ def test_a_network_needs_no_reader_and_no_tracker():
         "print(*{'pyarrow', 'uvar.tracking', 'uvar.files'} & {*sys.modules})"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout == b"\n"
+
+
+FREE_LINE = LINE.replace("{ within = [-100, 100] }", "{}")
+HEADING = LEVEL.replace("within = [-100, 100]", "angle = true").replace(
+    '"a + e"', '{ is = "a + e / 10", angle = true }'
+)
+
+
+def line_data(values):
+    return "x,y\n" + "".join(f"{x},{y}\n" for x, y in enumerate(values))
+
+
+def test_a_curved_output_of_unbounded_states_is_bounded():
+    found = answer(FREE_LINE + '[outputs]\nsquare = "b * b"\n', line_data([0, 5, 10]))
+    assert_encloses(found["bounds"]["square"], 16, 36, slack=0.01)
+
+
+@pytest.mark.parametrize("budget", ["at_most = 3", "at_most = 1, of = 5"])
+def test_outliers_need_no_bounds_on_the_states(budget):
+    values = 2 + 3 * np.arange(40) + np.random.default_rng(0).uniform(-1, 1, 40)
+    values[[3, 9]] += 50
+    data, outliers = line_data(values), f"[outliers]\nd = {{ {budget} }}\n"
+    free = answer(FREE_LINE + outliers, data)
+    boxed = answer(FREE_LINE.replace("{}", "{ within = [-100, 100] }") + outliers, data)
+    assert free["wrong"] == ["d.csv, line 5", "d.csv, line 11"]
+    for name, truth in (("a", 2), ("b", 3)):
+        assert free["bounds"][name][0] <= truth <= free["bounds"][name][1]
+        assert free["bounds"][name] == pytest.approx(boxed["bounds"][name], abs=0.01)
+
+
+def test_every_explanation_of_an_unbounded_state_is_kept():
+    model = LEVEL.replace("{ within = [-100, 100] }", "{}") + "[outliers]\nd = { at_most = 2 }\n"
+    assert_encloses(answer(model, column([0, 1000, 0.5, 1000.5]))["bounds"]["a"], -0.5, 1001, slack=1e-3)
+    assert answer(model, column([0, 10, 20, 30, 40, 50]), code=3)["conflicts"]
+
+
+def test_an_arc_across_the_ends_of_a_states_own_turn_is_narrow():
+    found = answer(HEADING, column([0.02]), "--set", f"state.a.within=[0,{math.tau}]")
+    assert found["bounds"]["a"] == pytest.approx([math.tau - 0.08, math.tau + 0.12], abs=1e-4)
+
+
+def test_a_report_is_drawn_in_the_turn_of_its_table_and_marks_a_conflict():
+    Path("m.toml").write_text(HEADING)
+    report = uv.infer("m.toml", {"y": np.array([3.2, 3.2, 1, 3.2])}).report()
+    figure = uv.plot(report)
+    (left, right), (lo, hi) = figure.axes[0].get_xlim(), report.bounds["a"]
+    assert 3 < left < lo < math.pi < hi < right < 3.5
+    assert figure.get_suptitle().startswith("Conflict")

@@ -11,13 +11,14 @@ from uvar.models.network import Network
 from uvar.sets.base import Set
 from uvar.tracking.result import Track
 from uvar.views import plots, subjects
+from uvar.views.report import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def plot(
-    subject: Set | Posterior | Network | Track | None = None,
+    subject: Set | Posterior | Report | Network | Track | None = None,
     path: str | os.PathLike[str] | None = None,
     *,
     axes: int | str | Sequence[int] | Sequence[str] | None = None,
@@ -28,7 +29,7 @@ def plot(
     color: Any = None,
     run: Track | None = None,
 ) -> "Figure":
-    """Draw a set, a posterior, a network's graph or a track. Returns the figure, written to `path` if given.
+    """Draw a set, a posterior or its report, a network or a track. Returns the figure, and writes `path`.
 
     A set is drawn on one axis, in a plane, or as a grid of planes: on its `axes`, by default the first six.
     It is never drawn smaller than it is, and parts that are not proved to be in it are hatched. `names`
@@ -49,6 +50,8 @@ def plot(
         figure = subjects.of_set(subject, options)
     elif isinstance(subject, Posterior):
         figure = subjects.of_posterior(subject, options)
+    elif isinstance(subject, Report):
+        figure = subjects.of_report(subject, options)
     elif isinstance(subject, Network):
         figure = subjects.of_network(subject, options)
     elif isinstance(subject, Track):

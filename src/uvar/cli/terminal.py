@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import typer
 from rich.console import Console
 from rich.progress import Progress
@@ -50,10 +49,7 @@ def infer_and_report(verb: Callable[[], "Report"], as_json: bool, plot: Path | N
         if as_json:
             console.print(report.notes())
         if plot:
-            if not (names := report.states):
-                raise InputError(f"{plot}: every state is given, so there is no set to draw")
-            point = np.array([report.estimate[name] for name in names])
-            uvar.plot(report.posterior.set(*names), plot, names=names, point=point)
+            uvar.plot(report, plot)
             console.print(f"Wrote {plot}.")
     raise typer.Exit(CONFLICT if report.conflicts else 0)
 

@@ -3,11 +3,15 @@
 import dataclasses
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from uvar.inference.contradictions import Contradiction
 from uvar.inference.posterior import Posterior
+from uvar.sets.base import Set
+from uvar.sets.lazy import Implicit
 from uvar.sets.text import rounded
+from uvar.tape.expr import Expr, lift
+from uvar.tape.graph import Number, Tape
 
 MAX_LISTED = 20
 _OPTIMA = {
@@ -31,6 +35,7 @@ class Report:
     unused: list[str]
     states: list[str]  # those that were not given a value
     posterior: Posterior
+    centres: dict[str, float]  # of the angles whose bounds lie across the end of the posterior's turn
 
     def __repr__(self) -> str:
         return f"{self.table()}\n{self.notes()}"
@@ -79,6 +84,18 @@ class Report:
             "unused": self.unused,
         }
         return json.dumps(document, allow_nan=False)
+
+
+def turned(values: Set, centres: Mapping[int, float]) -> Set:
+    """The set with each of these axes, an angle, moved by whole turns to within pi of its centre."""
+    if not centres:
+        return values
+    region = values.region().onto(Tape())
+    outputs = [*region.outputs]
+    for axis, value in centres.items():
+        centre = lift(region.tape, Number(value, value, value))
+        outputs[axis] = ((Expr(region.tape, outputs[axis]) - centre).apply("wrap") + centre).slot
+    return Implicit(region.having(region.conditions, outputs), values.shape)
 
 
 def _finite(value: float) -> float | None:

@@ -19,6 +19,7 @@ from uvar.sets.mixed import Mixed
 from uvar.sets.rows import as_row, is_number
 from uvar.views import graphs, panels
 from uvar.views.canvas import literal
+from uvar.views.report import Report, turned
 
 MAX_AXES = 6  # unless more are asked for
 
@@ -75,6 +76,19 @@ def of_posterior(posterior: Posterior, options: Options) -> Any:
     if options.ax is None and (conflict := posterior.conflict()):
         figure.suptitle(literal(textwrap.fill(textwrap.shorten(f"Conflict: {conflict}", 200), 70)), size=10)
     return _noted(figure, len(chosen), len(every), axes is None and options.ax is None)
+
+
+def of_report(report: Report, options: Options) -> Any:
+    """The states, with each angle in the same turn as in the table."""
+    options.allow("a report")
+    if not (names := report.states):
+        raise InputError("every state is given, so there is no set to draw")
+    centres = {k: report.centres[name] for k, name in enumerate(names) if name in report.centres}
+    values, point = turned(report.posterior.set(*names), centres), [report.estimate[n] for n in names]
+    figure = of_set(values, options._replace(names=names, point=point))
+    if report.conflicts:
+        figure.suptitle("Conflict: drawn without the readings that were dropped", size=10)
+    return figure
 
 
 def of_set(values: Set, options: Options) -> Any:
