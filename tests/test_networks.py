@@ -92,6 +92,19 @@ def test_outliers_equal_every_choice_of_wrong_readings(seed):
         assert found.contains(point) == (np.sum(np.abs(readings - point).max(axis=1) > 1) <= 2)
 
 
+def test_a_line_with_wrong_points_needs_no_prior():
+    rng, net, evidence = np.random.default_rng(0), network(p=PLANE), {}
+    for k, t in enumerate(np.linspace(1, 9, 50)):
+        net.add(f"y{k}", lambda p, t=t: p[0] + p[1] * t + uv.Box(-0.1, 0.1))
+        evidence[f"y{k}"] = 2 - 3 * t + rng.uniform(-0.1, 0.1) + 5 * (k in (7, 30))
+    net.add("square", lambda p: p[1] * p[1])
+    posterior = uv.infer(net, evidence, outliers=3)
+    box = posterior.set("p", "square").bounds()
+    assert box.contains([2, -3, 9]) and np.all(box.hi - box.lo < 0.3)
+    assert posterior.wrong() == ["y7", "y30"]
+    assert {"y7", "y30"} <= {*uv.infer(net, evidence, outliers=1).conflict()}
+
+
 def test_a_wrong_reading_in_the_middle_of_a_chain_leaves_its_node_in_place():
     net = network(a=uv.Box(0, 1), b=lambda a: a + uv.Box(-1, 1), c=lambda b: b + uv.Box(-1, 1))
     posterior = uv.infer(net, {"b": 9, "c": 2.5}, outliers=1)

@@ -1,7 +1,6 @@
 """Infer on a system that has no motion."""
 
 import copy
-import dataclasses
 import math
 import os
 from collections import Counter
@@ -13,14 +12,12 @@ import numpy as np
 from uvar.errors import InputError
 from uvar.files.given import sorted_out
 from uvar.files.model_file import load
-from uvar.inference.contradictions import Contradiction
 from uvar.inference.estimates import Estimate, Settings, estimate
 from uvar.inference.posterior import Posterior
 from uvar.inference.problem import Problem
-from uvar.models.entries import UNBOUNDED, Bounds, State
-from uvar.models.static import Static, node_of
+from uvar.models.entries import UNBOUNDED, Bounds
+from uvar.models.static import Static
 from uvar.models.system import System
-from uvar.models.templates import state_map
 from uvar.tape.evaluation import at_points
 from uvar.tape.graph import NamedCurve, Variable
 from uvar.views.report import Report, turned
@@ -30,7 +27,6 @@ if TYPE_CHECKING:
     from uvar.files.sources import LogSource
 
 MAX_CONFLICTS = 5  # a report drops so many groups of readings, and then all that are left
-_FEW_GROUPS = 20  # of rows, beyond which no further budget helps to box the states
 _FEW_ROWS = 100  # up to which the estimate is sought from many starts
 
 
@@ -88,7 +84,7 @@ class StaticPosterior(Posterior):
         """The search has only the states and the readings. Other outputs follow, and may be undefined."""
         system, read = self._static.system, {*problem.readings}
         core = problem.keeping(read)
-        core.network = copy.copy(self._static.network)  # its scales are those of the model's own ranges
+        core.network = copy.copy(problem.network)
         core.network.nodes = {
             n: node for n, node in core.network.nodes.items() if n in system.states or n in read
         }
@@ -107,14 +103,11 @@ class StaticPosterior(Posterior):
         Readings that are proved unable to hold together are dropped, and the report names them.
         """
         conflicts, rest = [], self
-        while (boxed := rest._boxed())._is_impossible:
-            # The box rests on every reading, so a conflict within it says nothing of a smaller group.
-            conflict = rest.conflict() or Contradiction((*rest._problem.readings,), False)
+        while (conflict := rest.conflict()) is not None:
             if not conflict.readings:
                 raise InputError(f"{self._static.system.path or 'state'}: {conflict}")
             conflicts.append(conflict)
             rest = rest._without(conflict if len(conflicts) <= MAX_CONFLICTS else rest._problem.readings)
-        rest = boxed
         bounds, wrong = rest._bounds(), rest.wrong()
         point, optimum = rest._point(bounds)
         system, centres = self._static.system, dict[str, float]()
@@ -142,28 +135,6 @@ class StaticPosterior(Posterior):
         problem = self._problem
         return StaticPosterior(problem.keeping({*problem.readings} - {*readings}), self._static, self.unused)
 
-    def _boxed(self) -> "StaticPosterior":
-        """With outliers, a search gets nowhere on unbounded states, so bound them first.
-
-        If q of some rows may be wrong, one of q + 1 separate groups of them is wholly right.
-        """
-        problem, states = self._problem, self._static.system.states
-        free = [name for name, state in states.items() if _is_unbounded(state) and name not in problem.points]
-        rows, count = dict[str, None](), 1
-        for names, wrong in problem.budgets if free else ():
-            if wrong < len(names) and count < _FEW_GROUPS and rows.keys().isdisjoint(names):
-                rows, count = rows | dict.fromkeys(names), count + wrong
-        if not rows:
-            return self
-        trusted, listed = {*problem.readings} - {*problem.suspects}, [*rows]
-        groups = ({*listed[k::count]} for k in range(count))
-        boxes = [Posterior(problem.keeping(trusted | group, group)).set(*free).bounds() for group in groups]
-        if not (boxes := [box for box in boxes if not box.is_empty()]):
-            return self._confined(dict.fromkeys(free, (0.0, 0.0)))  # nothing is possible, so any box holds it
-        lo, hi = np.min([box.lo for box in boxes], axis=0), np.max([box.hi for box in boxes], axis=0)
-        ends = zip(lo.ravel().tolist(), hi.ravel().tolist(), strict=True)
-        return self._confined(dict(zip(free, ends, strict=True)))
-
     def _bounds(self) -> dict[str, Bounds]:
         """One joint query, but for outputs that would spoil it: by a hole in their domain, or by a curve."""
         system, nodes = self._static.system, self._problem.network.nodes
@@ -178,23 +149,10 @@ class StaticPosterior(Posterior):
             groups.setdefault(name if is_partial else is_linear and not is_convex(name), []).append(name)
         found: dict[str, Bounds] = {}
         for names in groups.values():
-            box = (self._confined(found) if found else self).set(*names).bounds()
+            box = self.set(*names).bounds()
             ends = zip(box.lo.ravel().tolist(), box.hi.ravel().tolist(), strict=True)
             found.update(dict.fromkeys(names, UNBOUNDED) if box.is_empty() else zip(names, ends, strict=True))
         return {name: found[name] for name in system.names}
-
-    def _confined(self, bounds: Mapping[str, Bounds]) -> "StaticPosterior":
-        """The same set, with bounds that were proved as the states' ranges. A search needs such a start."""
-        problem, states = self._problem.keeping({*self._problem.readings}), self._static.system.states
-        problem.network = copy.copy(problem.network)
-        problem.network.nodes = problem.network.nodes | {
-            name: node_of(
-                name, (), state_map(dataclasses.replace(state, within=bounds[name], always=UNBOUNDED), False)
-            )
-            for name, state in states.items()
-            if name in bounds and not state.angle and name not in problem.points
-        }
-        return StaticPosterior(problem, self._static, self.unused)
 
     def _arc(self, name: str, bounds: Bounds) -> Bounds:
         """An angle's bounds again, with the circle cut in the middle of them if that is narrower."""
@@ -212,11 +170,6 @@ class StaticPosterior(Posterior):
         except InputError:
             return middle, None
         return {name: float((self._problem.points | found)[name]) for name in bounds}, found.optimum
-
-
-def _is_unbounded(state: State) -> bool:
-    lo, hi = max(state.within[0], state.always[0]), min(state.within[1], state.always[1])
-    return not state.angle and hi - lo == math.inf
 
 
 def _middle(lo: float, hi: float) -> float:

@@ -14,7 +14,8 @@ from uvar.sets import boxes, regions
 from uvar.sets.algebra import meet
 from uvar.sets.base import Set, Shape
 from uvar.sets.box import Box
-from uvar.sets.lazy import Convex, set_of
+from uvar.sets.fences import fenced as fenced
+from uvar.sets.lazy import Convex
 from uvar.sets.near import Near, quiet
 from uvar.sets.paving import Paving
 from uvar.sets.union import union
@@ -26,9 +27,6 @@ from uvar.solvers.convex.bridge import pieces as pieces
 from uvar.solvers.paving import queries as paving
 from uvar.solvers.polyhedra.budget import TooLarge
 from uvar.solvers.polyhedra.polyhedron import Polyhedron
-from uvar.tape.conditions import Region, Within, flattened
-
-_MAX_RELAXED = 60  # conditions
 
 
 def holds(values: Set, points: Near) -> Ints:
@@ -144,24 +142,3 @@ def pave(values: Set, resolution: ArrayLike | None) -> Paving:
             raise InputError(f"the resolution must be a positive width, or one an axis, but got {widths}")
         widths = widths.ravel() * np.ones(values.dimension)
     return Paving._of(paving.pave(values._fenced, widths), values._plain())
-
-
-def fenced(values: Set) -> Region:
-    """The region, with bounds on its outputs if it lacks them.
-
-    Slanted rows bound a set only together, which the convex solver sees and the paver may not.
-    """
-    region, relaxed = values.region(), values
-    if values.programs() is None:
-        simple = [c for c in flattened(region.conditions) if isinstance(c, Within)]
-        bounded = {c.slot for c in simple if -inf < c.lo.lo and c.hi.hi < inf}
-        if bounded.issuperset(region.outputs) or len(simple) > _MAX_RELAXED:
-            return region
-        relaxed = set_of(
-            region.having(c for c in simple if len(pieces(region.having([c], [])) or ()) == 1), values.shape
-        )
-    if relaxed.programs() is None or relaxed._hull is None:
-        return region
-    ends = Near.read(relaxed._hull, "the bounds", infinite=True)
-    lo, hi = Near.exact(ends.lo[:, 0]).numbers(), Near.exact(ends.hi[:, 1]).numbers()
-    return region.having([*region.conditions, *map(Within, region.outputs, lo, hi)])

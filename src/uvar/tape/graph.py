@@ -40,7 +40,10 @@ class Number(NamedTuple):
         value = float(rounded)
         if written == Decimal(value) or math.isnan(value):
             return Number(value, value, value)
-        return Number(value, float(np.nextafter(rounded, -np.inf)), float(np.nextafter(rounded, np.inf)))
+        if isinstance(rounded, float):
+            return Number(value, math.nextafter(value, -math.inf), math.nextafter(value, math.inf))
+        with np.errstate(over="ignore"):
+            return Number(value, float(np.nextafter(rounded, -np.inf)), float(np.nextafter(rounded, np.inf)))
 
 
 class Variable(NamedTuple):

@@ -11,6 +11,7 @@ from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.sets.base import Set
 from uvar.sets.box import Box
+from uvar.sets.boxes import touch
 from uvar.sets.finite import Finite
 from uvar.sets.lazy import Convex
 from uvar.sets.mixed import Mixed
@@ -134,9 +135,10 @@ def _parts(values: Set, axes: Sequence[int]) -> Iterator[Set | Boxes]:
         elif shadow.programs() is not None:
             yield from (Convex(program, shadow.shape) for program in programs)
         else:
-            widths = np.diff(ends_of(values)[[*axes]])[:, 0]
+            widths = np.diff(ends := ends_of(values)[[*axes]])[:, 0]
             paving = shadow.pave(widths / _STEPS if ((widths > 0) & (widths < HUGE)).all() else None)
-            yield Boxes(paving.inner, paving.boundary, shadow)
+            # An undecided box beyond the bounds would pass for an island.
+            yield Boxes(paving.inner, paving.boundary[touch(paving.boundary, ends)], shadow)
 
 
 def hull(*groups: Any) -> Floats:

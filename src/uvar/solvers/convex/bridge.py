@@ -1,8 +1,9 @@
 """Between the two forms of a set: a region as a union of convex programs, and a program as a region."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,14 @@ def program_of(region: Region, columns: Sequence[int]) -> Program | None:
         return _program(found[0], outputs, columns, region.exact) if len(found) == 1 else None
     except _NotConvex:
         return None
+
+
+def convex_among(tape: Tape, conditions: Iterable[Within]) -> list[Within]:
+    reader, found = _Reader(tape, scaled=False), list[Within]()
+    for condition in conditions:
+        with contextlib.suppress(_NotConvex):
+            found += [condition] * (len(reader.pieces(condition)) == 1)
+    return found
 
 
 class _Reader:
