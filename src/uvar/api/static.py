@@ -16,6 +16,7 @@ from uvar.inference.estimates import Estimate, Settings, estimate
 from uvar.inference.posterior import Posterior
 from uvar.inference.problem import Problem
 from uvar.models.entries import UNBOUNDED, Bounds
+from uvar.models.nodes import are_convex
 from uvar.models.static import Static
 from uvar.models.system import System
 from uvar.tape.evaluation import at_points
@@ -138,15 +139,13 @@ class StaticPosterior(Posterior):
     def _bounds(self) -> dict[str, Bounds]:
         """One joint query, but for outputs that would spoil it: by a hole in their domain, or by a curve."""
         system, nodes = self._static.system, self._problem.network.nodes
-
-        def is_convex(name: str) -> bool:
-            return all(case is None or case.is_convex for case in nodes[name].cases.values())
-
-        is_linear = all(map(is_convex, self._problem.readings))
+        is_linear = are_convex(nodes[name] for name in self._problem.readings)
         groups: dict[str | bool, list[str]] = {False: [*system.states]}
         for name, equation in system.outputs.equations.items():
             is_partial = self._static.tape.partial[equation.slot]
-            groups.setdefault(name if is_partial else is_linear and not is_convex(name), []).append(name)
+            groups.setdefault(name if is_partial else is_linear and not are_convex([nodes[name]]), []).append(
+                name
+            )
         found: dict[str, Bounds] = {}
         for names in groups.values():
             box = self.set(*names).bounds()
