@@ -14,10 +14,6 @@ from uvar.models.templates import Filled, Template, state_map
 from uvar.tape.graph import Curve, NamedCurve
 
 
-def node_of(name: str, parents: tuple[str, ...], relation: Relation) -> Node:
-    return Node((name,), parents, (name,), parents, {(): relation})
-
-
 class Static:
     """The states are roots. Each output is a node below them, and so is each row."""
 
@@ -64,5 +60,5 @@ class Static:
         self.budgets[tuple(row for row in rows if row in self.evidence)] = wrong
 
     def _add(self, name: str, size: int, parents: tuple[str, ...], relation: Relation) -> None:
-        self.network.nodes[name] = node_of(name, parents, relation)
+        self.network.nodes[name] = Node((name,), parents, (name,), parents, {(): relation})
         self.network.shapes[name] = (size,) if size > 1 else ()
