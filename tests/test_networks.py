@@ -105,6 +105,16 @@ def test_a_line_with_wrong_points_needs_no_prior():
     assert {"y7", "y30"} <= {*uv.infer(net, evidence, outliers=1).conflict()}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_spent_budget_keeps_every_corner_with_no_prior(seed):
+    # Too many choices to enumerate, and each wrong reading spoils a different group of the rest.
+    readings = np.random.default_rng(seed).uniform(-0.9, 0.9, (30, 2))
+    readings[seed : seed + 3] += 50
+    right = np.delete(readings, range(seed, seed + 3), axis=0)
+    found = uv.infer(*squares(readings), outliers=3).set("x")
+    assert_bounds(found, right.max(axis=0) - 1, right.min(axis=0) + 1, 1e-5)
+
+
 def test_a_wrong_reading_in_the_middle_of_a_chain_leaves_its_node_in_place():
     net = network(a=uv.Box(0, 1), b=lambda a: a + uv.Box(-1, 1), c=lambda b: b + uv.Box(-1, 1))
     posterior = uv.infer(net, {"b": 9, "c": 2.5}, outliers=1)
