@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from uvar.errors import InputError
+from uvar.errors import InputError, extra
 from uvar.sets.base import Set
 
 
 def constraints(values: Set, variable: Any) -> list[Any]:
-    try:
-        import cvxpy as cp
-    except ImportError:
-        raise InputError("to_cvxpy needs cvxpy; install it with pip install 'uvar[cvxpy]'") from None
+    cp = extra("cvxpy", "cvxpy", "to_cvxpy")
     if not isinstance(variable, cp.Expression) or variable.size != values.dimension:
         raise InputError(f"to_cvxpy needs a cvxpy expression of shape {values.shape}, but got {variable!r}")
     programs, x = values.programs(), cp.vec(variable, order="C")
