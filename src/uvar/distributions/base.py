@@ -1,7 +1,6 @@
 """What every distribution can do."""
 
 import math
-import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -10,26 +9,19 @@ from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats
 from uvar.errors import InputError
-from uvar.sets.base import check_sample_size
+from uvar.sets.values import Uncertain
 from uvar.tape.tracing import Random, Traced, Tracer
 
-Shape = tuple[int, ...]
 ROUNDING = 1e-6  # how far probabilities may be from adding up to 1
 
 
-class Distribution(Random, np.lib.mixins.NDArrayOperatorsMixin):
+class Distribution(Random, Uncertain):
     """A random number, vector or label. Its `kind` is "exact", or "approximate" if an engine only nears it.
 
     In arithmetic each use is an independent draw, in a model's function as well as outside one.
     """
 
-    shape: Shape
-    kind = "exact"
     mean: Any
-
-    @property
-    def dimension(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def cov(self) -> Any:
@@ -49,11 +41,6 @@ class Distribution(Random, np.lib.mixins.NDArrayOperatorsMixin):
         found = np.clip(unit @ unit.T, -1, 1) + 0 * np.reshape(self.std, (-1, 1))
         return found if self.shape else float(found[0, 0])
 
-    def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Any:
-        """`n` independent draws, one a row."""
-        check_sample_size(n)
-        return self._sample(int(n), generator(rng))
-
     def interval(self, coverage: float = 0.99) -> tuple[Any, Any]:
         """For each axis, the central interval that holds this much probability."""
         miss = (1 - share(coverage)) / 2
@@ -71,9 +58,6 @@ class Distribution(Random, np.lib.mixins.NDArrayOperatorsMixin):
         return ~(self == other) if Tracer.active() else self is not other
 
     __hash__ = object.__hash__
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (type(self),), vars(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(value, Traced) for value in inputs):
@@ -106,24 +90,11 @@ class Distribution(Random, np.lib.mixins.NDArrayOperatorsMixin):
         """[axis, anything], a square root of the covariance."""
         raise NotImplementedError
 
-    def _sample(self, n: int, rng: np.random.Generator) -> Any:
-        raise NotImplementedError
-
     def _quantile(self, tail: float, upper: bool) -> Any:
         raise NotImplementedError
 
     def _operate(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> "Distribution | None":
         return None
-
-    def _axes(self, axes: Any) -> list[int]:
-        count = self.dimension
-        try:
-            chosen = [range(count)[operator.index(axis)] for axis in (axes if np.iterable(axes) else [axes])]
-        except (TypeError, IndexError):
-            raise InputError(f"the axes are 0 to {count - 1}, but got {axes!r}") from None
-        if not chosen or len(set(chosen)) < len(chosen):
-            raise InputError(f"expected one axis or more, each named once, but got {axes!r}")
-        return chosen
 
     def _split(self, values: Any) -> tuple[list[int], list[int]]:
         """The axes that have values, and the others."""
@@ -133,13 +104,6 @@ class Distribution(Random, np.lib.mixins.NDArrayOperatorsMixin):
         if not (rest := [axis for axis in range(self.dimension) if axis not in known]):
             raise InputError("given leaves no axis")
         return known, rest
-
-
-def generator(rng: np.random.Generator | int | None) -> np.random.Generator:
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise InputError(f"expected a Generator, a seed of zero or more or None, but got {rng!r}") from None
 
 
 def share(coverage: Any) -> float:

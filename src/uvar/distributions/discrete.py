@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats
-from uvar.distributions.base import Shape, numbers, rescaled
+from uvar.distributions.base import numbers, rescaled
 from uvar.distributions.weighted import Weighted
 from uvar.errors import InputError, suggest
 from uvar.sets.base import is_traced
+from uvar.sets.values import Shape
 from uvar.tape import draws
 from uvar.tape.arrays import Exprs
 from uvar.tape.tracing import Traced, Tracer

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats
-from uvar.distributions.base import Distribution, Shape, numbers
+from uvar.distributions.base import Distribution, numbers
 from uvar.errors import InputError
 from uvar.sets.base import is_traced
+from uvar.sets.values import Shape
 from uvar.tape import draws
 from uvar.tape.arrays import Exprs
 from uvar.tape.roots import root_of

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from uvar.compiled import Floats, Ints
-from uvar.distributions.base import generator
 from uvar.distributions.discrete import Categorical, Table, as_array
 from uvar.errors import InputError
 from uvar.inference.contradictions import Contradiction, is_impossible, shrunk
@@ -20,7 +19,8 @@ from uvar.inference.probable import Probable
 from uvar.inference.readings import Readings
 from uvar.models.network import Names, Network
 from uvar.models.nodes import plain
-from uvar.sets.base import Set, check_sample_size
+from uvar.sets.base import Set
+from uvar.sets.values import generator, sample_size
 from uvar.solvers.junction.semirings import COSTS, SUMS, WIDE
 
 _NO_WEIGHTS = np.zeros((1, 0))
@@ -99,7 +99,7 @@ class Discrete(Probable):
 
     def sample(self, n: int, rng: np.random.Generator | int | None = None) -> dict[str, Any]:
         """Independent draws from the posterior: for each unread name, an array of `n` states."""
-        check_sample_size(n)
+        n = sample_size(n)
         plan, given, random = self._plan, self._given, generator(rng)
         tree = plan.tree(given.pattern, ())
         for semiring in (SUMS, WIDE):

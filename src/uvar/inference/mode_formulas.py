@@ -62,8 +62,6 @@ def of_values(mechanism: Mechanism, readings: Sequence[int]) -> Formulas:
             lo, hi = parameters
             found.logs.append(where(hi - lo < math.inf, -(hi - lo).apply("log"), 0))
             found.bound(value, lo, hi)
-        elif getattr(law.family, "name", None) == "laplace":  # as a formula, its corner can be rounded off
-            found.logs.append(-abs(value) - math.log(2))
         else:
             found.others.append((law, [value, *parameters]))
             if not law.is_discrete:

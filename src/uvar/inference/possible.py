@@ -7,13 +7,14 @@ from uvar.inference.branches import Branch, branches, tables
 from uvar.inference.problem import Problem
 from uvar.inference.programs import program_of
 from uvar.inference.regions import region_of
-from uvar.models.maps import Shape, Shift
+from uvar.models.maps import Shift
 from uvar.models.nodes import Node
 from uvar.sets.algebra import product
 from uvar.sets.base import Set
 from uvar.sets.finite import Finite
 from uvar.sets.lazy import Convex, set_of
 from uvar.sets.union import union
+from uvar.sets.values import Shape
 from uvar.solvers.elimination import possible_states
 from uvar.tape.simplify import simplified
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uvar.compiled import Flags, Floats
-from uvar.distributions.base import Distribution, generator, numbers
+from uvar.distributions.base import Distribution, numbers
 from uvar.distributions.discrete import Categorical, Table
 from uvar.distributions.weighted import Samples
 from uvar.errors import InputError
@@ -21,6 +21,7 @@ from uvar.inference.sampling_batches import Batch
 from uvar.inference.sampling_mixture import effective
 from uvar.inference.sampling_steps import angles_of, naming, steps_of
 from uvar.models.nodes import Node
+from uvar.sets.values import generator
 from uvar.solvers.elimination import Factor
 
 SAMPLES = 100_000

@@ -15,9 +15,10 @@ import numpy as np
 
 from uvar.distributions.gaussian import Gaussian
 from uvar.errors import InputError
-from uvar.models.maps import Noisy, Shape, Shift, Term
+from uvar.models.maps import Noisy, Shift, Term
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
+from uvar.sets.values import Shape
 from uvar.tape.arrays import Exprs
 from uvar.tape.expr import Expr
 from uvar.tape.graph import Tape

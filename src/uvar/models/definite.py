@@ -4,9 +4,10 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
-from uvar.models.maps import Map, Shape
+from uvar.models.maps import Map
 from uvar.models.nodes import Node
 from uvar.sets.lazy import set_of
+from uvar.sets.values import Shape
 from uvar.tape.graph import Number
 from uvar.tape.ranges import ANY, between, hull, narrowed, range_of
 from uvar.tape.terms import Terms

@@ -10,6 +10,7 @@ from uvar.compiled import Floats
 from uvar.distributions.gaussian import Gaussian
 from uvar.errors import InputError
 from uvar.sets.box import Box
+from uvar.sets.values import Shape
 from uvar.tape.conditions import ZERO, Condition, Region, Within, flattened
 from uvar.tape.evaluation import at_points
 from uvar.tape.expr import PI, Expr
@@ -23,7 +24,6 @@ from uvar.tape.tracing import Traced
 if TYPE_CHECKING:
     from uvar.solvers.convex.program import Program
 
-Shape = tuple[int, ...]
 # A parent's place among the continuous parents, and its matrix, or None if it is added as it is.
 Term = tuple[int, Any]
 

@@ -10,8 +10,9 @@ from uvar.distributions.base import numbers, rescaled
 from uvar.distributions.discrete import Table, checked_states
 from uvar.errors import InputError, suggest
 from uvar.models.definite import Definiteness
-from uvar.models.maps import Map, Shape
+from uvar.models.maps import Map
 from uvar.models.nodes import Builder, Node, argument_names
+from uvar.sets.values import Shape
 from uvar.solvers.elimination import Factor
 from uvar.tape.arrays import is_frozen
 

@@ -13,9 +13,10 @@ from uvar.compiled import Floats
 from uvar.distributions.discrete import States
 from uvar.errors import InputError
 from uvar.models.deferred import NodeTracer
-from uvar.models.maps import Map, Shape, lawful
+from uvar.models.maps import Map, lawful
 from uvar.models.outcomes import MAX_ROWS, Outcome
 from uvar.sets.mixed import Mixed
+from uvar.sets.values import Shape
 from uvar.solvers.elimination import Factor
 from uvar.tape.laws import Mechanism
 

@@ -14,11 +14,12 @@ from uvar.distributions.base import rescaled
 from uvar.distributions.discrete import Categorical, merged
 from uvar.errors import InputError
 from uvar.models.deferred import Deferred, NodeTracer
-from uvar.models.maps import Map, Relation, Shape
+from uvar.models.maps import Map, Relation
 from uvar.sets.base import Set, is_traced
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
 from uvar.sets.mixed import Mixed
+from uvar.sets.values import Shape
 from uvar.tape.evaluation import at_points
 from uvar.tape.expr import Expr, lift, where
 from uvar.tape.laws import Mechanism

@@ -14,11 +14,12 @@ from uvar.errors import InputError, suggest
 from uvar.models.chain_unrolling import add_step
 from uvar.models.entries import UNBOUNDED, indexed, stem
 from uvar.models.generative import HALF, Generative
-from uvar.models.maps import Relation, Shape
+from uvar.models.maps import Relation
 from uvar.models.network import Network
 from uvar.models.parts import Part
 from uvar.models.system import System
 from uvar.models.templates import drawn, limits, state_map
+from uvar.sets.values import Shape
 from uvar.tape.conditions import Region
 from uvar.tape.expr import Expr
 from uvar.tape.graph import Curve, NamedCurve, Tape, Variable

@@ -6,12 +6,13 @@ import numpy as np
 
 from uvar.errors import InputError
 from uvar.sets import regions
-from uvar.sets.base import Set, Shape, is_traced
+from uvar.sets.base import Set, is_traced
 from uvar.sets.finite import Finite
 from uvar.sets.lazy import Implicit, set_of
 from uvar.sets.mixed import has_labels, mixed_product
 from uvar.sets.near import Near
 from uvar.sets.union import union
+from uvar.sets.values import Shape
 from uvar.sets.zonotope import zonotope
 from uvar.tape.conditions import Region
 from uvar.tape.simplify import simplified

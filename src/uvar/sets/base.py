@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
+from uvar.sets.values import Shape, Uncertain
 from uvar.sets.verdicts import Verdict, verdict
 from uvar.tape.tracing import Traced, Tracer
 
@@ -28,22 +28,13 @@ if TYPE_CHECKING:
 else:
     from uvar.sets.deferred import algebra, near, queries
 
-Shape = tuple[int, ...]
 
-
-class Set(np.lib.mixins.NDArrayOperatorsMixin):
+class Set(Uncertain):
     """A set of numbers, vectors or labels. Its `kind` is "exact", or "outer" if it only encloses one.
 
     Operators are set algebra: `a & b`, `a | b`, `a + b`, `a - b`, `2 * a` and `M @ a`.
     Inside a model's function, each use of a set in arithmetic is a fresh point of it.
     """
-
-    shape: Shape
-    kind = "exact"
-
-    @property
-    def dimension(self) -> int:
-        return math.prod(self.shape)
 
     def region(self) -> Region:
         """The set as conditions on a tape of its own."""
@@ -120,20 +111,14 @@ class Set(np.lib.mixins.NDArrayOperatorsMixin):
         """Parts that are proved not to touch. One of them may still be in pieces."""
         return queries.components(self)
 
-    def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Any:
-        """`n` proved members, one a row. Those of a flat set may have been rounded to floats."""
-        check_sample_size(n)
-        try:
-            rng = np.random.default_rng(rng)
-        except (TypeError, ValueError):
-            raise InputError(f"rng must be a Generator, a seed or None, but got {rng!r}") from None
-        found = self._members(int(n), rng) if n else np.zeros((0, self.dimension))
+    def _sample(self, n: int, rng: np.random.Generator) -> Any:
+        found = self._members(n, rng) if n else np.zeros((0, self.dimension))
         if n and not len(found):
             reason = "it is empty" if self.is_empty() else "no point is proved to be in it"
             raise InputError(f"cannot sample {self}: {reason}")
         if len(found) < n:
             found = np.concatenate([found, found[rng.integers(len(found), size=n - len(found))]])
-        return found[:n].reshape(int(n), *self.shape)
+        return found[:n].reshape(n, *self.shape)
 
     def vertices(self) -> Floats:
         """A polyhedron's corners, one a row. In the plane they go anticlockwise."""
@@ -175,16 +160,6 @@ class Set(np.lib.mixins.NDArrayOperatorsMixin):
             raise InputError("given leaves no axis; use contains to test a whole point")
         return self._given(fixed, rest)
 
-    def _axes(self, axes: Sequence[Any]) -> list[int]:
-        count = self.dimension
-        try:
-            chosen = [range(count)[operator.index(axis)] for axis in axes]
-        except (TypeError, IndexError):
-            raise InputError(f"the set's axes are 0 to {count - 1}, but got {axes!r}") from None
-        if not chosen or len(set(chosen)) < len(chosen):
-            raise InputError(f"expected one axis or more, each named once, but got {axes!r}")
-        return chosen
-
     def __eq__(self, other: object) -> Any:
         return NotImplemented if isinstance(other, Traced) else self is other
 
@@ -192,9 +167,6 @@ class Set(np.lib.mixins.NDArrayOperatorsMixin):
         return NotImplemented if isinstance(other, Traced) else not self == other
 
     __hash__ = object.__hash__
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (type(self),), vars(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(value, Traced) for value in inputs):
@@ -261,11 +233,6 @@ class Set(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _sliced(self, axes: list[int], values: Near, rest: list[int]) -> Set:
         return algebra.section(self, axes, values, rest)
-
-
-def check_sample_size(n: Any) -> None:
-    if not isinstance(n, int | np.integer) or n < 0:
-        raise InputError(f"sample needs a count of zero or more, but got {n!r}")
 
 
 def is_traced(*values: Any) -> bool:

@@ -13,8 +13,9 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.errors import InputError
-from uvar.sets.base import Set, Shape, is_traced
+from uvar.sets.base import Set, is_traced
 from uvar.sets.text import brief
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import IN, OUT, Verdict, voted
 from uvar.tape.conditions import HIGHEST, LOWEST, Region, Within, any_of, fresh
 from uvar.tape.expr import lift

@@ -10,10 +10,11 @@ import numpy as np
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import parameters, regions
-from uvar.sets.base import Set, Shape, is_traced
+from uvar.sets.base import Set, is_traced
 from uvar.sets.factoring import Factors, factors, semidefinite
 from uvar.sets.near import Near, quiet
 from uvar.sets.text import brief
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import Verdict, voted
 from uvar.tape.conditions import LOWEST, ZERO, Region, Within
 from uvar.tape.expr import Expr, lift

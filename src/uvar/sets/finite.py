@@ -11,11 +11,12 @@ import numpy as np
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import boxes, parameters, regions
-from uvar.sets.base import Set, Shape
+from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.near import Near
 from uvar.sets.rows import Row, as_row, blur, errors_of, is_number, is_vector, picked
 from uvar.sets.union import union
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import Verdict, verdict, voted
 from uvar.solvers.convex.bridge import MAX_PIECES
 from uvar.solvers.convex.program import Blurred

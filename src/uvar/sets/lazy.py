@@ -9,9 +9,10 @@ import numpy as np
 
 from uvar.compiled import Floats
 from uvar.errors import InputError
-from uvar.sets.base import Set, Shape
+from uvar.sets.base import Set
 from uvar.sets.text import extent
 from uvar.sets.union import Union, union
+from uvar.sets.values import Shape
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.bridge import pieces, region_of
 from uvar.solvers.convex.program import Program

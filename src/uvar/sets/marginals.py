@@ -6,8 +6,8 @@ import numpy as np
 
 from uvar.compiled import Floats
 from uvar.sets import regions
-from uvar.sets.base import Shape
 from uvar.sets.lazy import Convex, Implicit
+from uvar.sets.values import Shape
 
 _GROWTH = 16
 

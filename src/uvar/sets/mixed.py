@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvar.errors import InputError
-from uvar.sets.base import Set, Shape
+from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
 from uvar.sets.lazy import enclosing
 from uvar.sets.near import Near
 from uvar.sets.rows import Row, as_row, picked
 from uvar.sets.union import union
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import Verdict, any_true, opposite
 from uvar.tape.conditions import Region
 

@@ -10,11 +10,12 @@ from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import boxes
 from uvar.sets.algebra import meet
-from uvar.sets.base import Set, Shape
+from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.near import Near
 from uvar.sets.text import extent
 from uvar.sets.union import Union, union
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import UNSURE, Verdict, voted
 from uvar.solvers.convex.program import Program
 from uvar.solvers.paving.queries import Paved, touching

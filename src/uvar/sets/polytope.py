@@ -8,11 +8,12 @@ import numpy as np
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import parameters, regions
-from uvar.sets.base import Set, Shape
+from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.centres import analytic_centre, is_balanced
 from uvar.sets.near import Near, quiet
 from uvar.sets.text import brief
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import IN, Verdict, voted
 from uvar.solvers.convex.program import Program
 from uvar.tape.conditions import LOWEST, ZERO, Region, Within

@@ -12,13 +12,14 @@ from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import boxes, regions
 from uvar.sets.algebra import meet
-from uvar.sets.base import Set, Shape
+from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.fences import fenced as fenced
 from uvar.sets.lazy import Convex
 from uvar.sets.near import Near, quiet
 from uvar.sets.paving import Paving
 from uvar.sets.union import union
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import Verdict, any_true, opposite, vote
 from uvar.sets.volumes import convex_volume
 from uvar.sets.volumes import product_between as product_between

@@ -11,9 +11,10 @@ import numpy as np
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import boxes, regions
-from uvar.sets.base import Set, Shape
+from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.near import Near
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import IN, OUT, Verdict, any_true, opposite
 from uvar.solvers.convex.bridge import MAX_PIECES
 from uvar.solvers.convex.program import Program

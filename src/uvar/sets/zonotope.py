@@ -13,11 +13,12 @@ import numpy as np
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.sets import parameters
-from uvar.sets.base import Set, Shape
+from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.ellipsoid import Ellipsoid
 from uvar.sets.near import Near, quiet
 from uvar.sets.text import brief
+from uvar.sets.values import Shape
 from uvar.sets.verdicts import UNSURE, Verdict, voted
 from uvar.solvers.convex.program import Program
 from uvar.tape.conditions import Region

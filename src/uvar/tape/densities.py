@@ -122,6 +122,9 @@ def density(mechanism: Mechanism, readings: Mapping[int, int]) -> Density:
             lo, hi = map(zero.at, law.parameters)
             rest += _uniform(found, lo, hi)
             outside += (lo - found).apply("maximum", found - hi).apply("maximum", 0) / (hi - lo)
+        elif type(law.family).__name__ == "laplace_gen":
+            # SciPy's underflows in the tails, and a search can round off the corner of a formula.
+            rest -= abs(found) + math.log(2)
         else:
             others.append((law, found.slot))
 

@@ -69,8 +69,6 @@ class Law:
                     np.isclose(value, np.rint(value), rtol=2**-40, atol=0), np.rint(value), value
                 )
                 found = family.logpmf(whole, *parameters)
-            elif type(family).__name__ == "laplace_gen":  # scipy's underflows in the tails
-                found = -abs(value) - np.log(2)
             return np.asarray(family.logpdf(value, *parameters) if found is None else found)
 
 

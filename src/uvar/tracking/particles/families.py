@@ -12,7 +12,6 @@ from uvar.tape.expr import Expr, where
 _SHAPES: dict[str, Callable[..., Expr]] = {
     "t_gen": lambda x, df: (1 + x * x * (1 / df)).apply("log") * (-(df + 1) / 2),
     "cauchy_gen": lambda x: -(1 + x * x).apply("log"),
-    "laplace_gen": lambda x: -abs(x),
 }
 
 
