@@ -1,9 +1,7 @@
 """The verb `track`."""
 
 import contextlib
-import dataclasses
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO
 
@@ -16,13 +14,12 @@ from uvar.files.output import TrackWriter, replacing
 from uvar.files.sources import LogSource
 from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
-from uvar.tracking import stamps as times
 from uvar.tracking.ahead import Ahead
 from uvar.tracking.beliefs import BELIEFS, SMOOTHERS, BeliefTracker, Options, default_engine
-from uvar.tracking.loop import ESTIMATE, HI, LO
-from uvar.tracking.result import OVERVIEW_ROWS, Gatherer, Pile, Snapshots, Track
+from uvar.tracking.collectors import Collector, Progress, Results, Snapshots, collect
+from uvar.tracking.result import Track
 from uvar.tracking.timeline import Timeline
-from uvar.tracking.tracker import ENGINES, STATUSES, Piece, Thinner, Tracker
+from uvar.tracking.tracker import ENGINES, Tracker
 from uvar.tracking.truth import Judge
 from uvar.views import plots
 
@@ -74,102 +71,57 @@ def track(
     if keep and overview:
         raise InputError("keep holds a set for every row, so it cannot go with overview")
     image = None if isinstance(plot, bool) else plot
-    if (
-        image
-        and isinstance(output, str | os.PathLike)
-        and os.path.realpath(output) == os.path.realpath(image)
-    ):
-        raise InputError(f"{plot}: one file cannot be both the rows and the picture")
-    opened, names, angles = Log(system, log), system.names, np.array(system.angles)
+    image_format = plots.image_format(image) if image else ""
+    _refuse_shared_paths({"rows": output, "picture": image})
+    opened, names = Log(system, log), system.names
     engine = engine or default_engine(system, opened.curves)
     sizes = {"particles": particles, "cells": cells}
     name = {"particle": "particles", "histogram": "cells"}.get(overlay or "") if overlay != engine else None
     theirs = {name: sizes.pop(name)} if name else {}
     options = Options([stream.label for stream in opened.sensors], smooth, bool(keep or plot), seed, **sizes)
     tracker = make_tracker(system, engine, opened.curves, options)
-    judge = None if truth is None else Judge(opened.truth(truth, names), names, angles)
+    judge = None if truth is None else Judge(opened.truth(truth, names), names, np.array(system.angles))
     timeline = Timeline(system, opened.inputs, opened.sensors, opened.notes.skipped)
     blocks = timeline if ahead is None else Ahead(system, ahead).blocks(timeline)
-    thinner = None if every is None else Thinner(every)
-    rows, snapshots, sets = Gatherer(OVERVIEW_ROWS if overview else np.inf), Snapshots(), list[Any]()
-    shares = Gatherer(OVERVIEW_ROWS) if overview else Pile()
-    labels = system.chain.labels if system.chain else {}
-
-    def stride() -> int:
-        return 1 if keep else snapshots.steps_to_next() if plot else sys.maxsize
-
-    def end_of(piece: Piece) -> float:
-        return float(times.seconds(piece.stamps[-1:])[0])
+    rows, snapshots = Results(system, tracker, every, keep, overview), Snapshots(tracker)
+    collectors: list[Collector] = [rows, snapshots] if plot or keep else [rows]
+    collectors += [Progress(progress, lambda: opened.notes.end)] if progress else []
 
     with contextlib.ExitStack() as stack:
-        # Both files are opened first, so that a bad path does not cost a whole run.
-        image_format = plots.image_format(image) if image else ""
+        # The files are opened first, so that a bad path does not cost a whole run.
         picture = stack.enter_context(replacing(image, opened.sources.paths)) if image else None
         if isinstance(output, str | os.PathLike):
             output = stack.enter_context(replacing(output, opened.sources.paths))
+        if output is not None:
+            rows.write = TrackWriter(output, names, rows.labels).write
         other = None
         if overlay:  # first, as it may refuse the model
             own = {"truth": truth, "plot": bool(plot), "overview": True, "seed": seed, **theirs}
             other = track(
                 system, log, overlay, smooth and overlay in (*ENGINES, *SMOOTHERS), ahead=ahead, **own
             )
-        writer = None if output is None else TrackWriter(output, names, labels)
-
-        steps, start = 0, None
-        for piece in tracker.run(blocks, stride):
-            steps += len(piece.stamps)
-            true = judge.see(piece) if judge else np.zeros((len(piece.stamps), 0))
-            if plot or keep:
-                snapshots.advance(len(piece.stamps), lambda: (end_of(piece), tracker.current()))  # noqa: B023
-            if progress:
-                start = float(times.seconds(piece.stamps[:1])[0]) if start is None else start
-                end = max(opened.notes.end, end_of(piece))
-                progress((end_of(piece) - start) / (end - start) if end > start else 1.0)
-            kept = thinner(piece) if thinner else slice(None)
-            piece = piece.take(kept)
-            rows.add(piece, true[kept])
-            if system.chain and isinstance(tracker, BeliefTracker):
-                shares.add(piece, tracker.probabilities()[kept])
-            sets += [tracker.current()] if keep and len(piece.stamps) else []
-            if writer:
-                writer.write(piece)
-
-        whole, true = rows.whole()
-        result = Track(
-            names=names,
-            angles=angles,
+        collect(tracker, blocks, judge, collectors)
+        result = rows.track(
+            judge,
             engine=engine,
-            steps=steps,
-            time=times.seconds(whole.stamps),
-            estimate=whole.values[:, :, ESTIMATE],
-            lo=whole.values[:, :, LO],
-            hi=whole.values[:, :, HI],
-            status=STATUSES.take(whole.status),
-            sets=sets,
-            conflicts=tracker.conflicts,
-            outliers=tracker.outliers,
             skipped=opened.notes.skipped.messages(),
-            truth=true if judge else None,
-            score=judge.score() if judge else None,
-            snapshots=snapshots.sets,
+            snapshots={} if system.chain else snapshots.sets,
             overlay=other,
             landmarks={name: table.by_key() for name, table in opened.keyed.items()},
         )
-        if isinstance(tracker, BeliefTracker):
-            belief = tracker.engine
-            result = dataclasses.replace(result, kind=belief.kind, log_likelihood=belief.log_likelihood)
-        if chain := system.chain:
-            result = dataclasses.replace(
-                result,
-                states=chain.states,
-                probabilities=shares.whole()[1],
-                values=chain.values,
-                labels=labels,
-                snapshots={},
-            )
         if picture:
             plots.draw(result).savefig(picture, format=image_format)
     return result
+
+
+def _refuse_shared_paths(files: Mapping[str, Any]) -> None:
+    roles: dict[str, str] = {}
+    for role, path in files.items():
+        if (
+            isinstance(path, str | os.PathLike)
+            and (first := roles.setdefault(os.path.realpath(path), role)) != role
+        ):
+            raise InputError(f"{path}: one file cannot be both the {first} and the {role}")
 
 
 def read_system(system: System | FilePath, engine: str | None, taker: str) -> System:

@@ -1,6 +1,6 @@
 """What `track` returns, and gathering it from pieces."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -109,21 +109,3 @@ class Pile:
         if len(self._rows) > self._count:
             self._rows.resize((self._count, self._rows.shape[1]), refcheck=False)
         return None, self._rows
-
-
-class Snapshots:
-    """Between `limit` / 2 and `limit` sets, evenly spaced over a log of unknown length."""
-
-    def __init__(self, limit: int = 48) -> None:
-        self._limit, self._spacing, self._steps = limit, 1, 0
-        self.sets: dict[float, Any] = {}
-
-    def steps_to_next(self) -> int:
-        return -self._steps % self._spacing + 1
-
-    def advance(self, steps: int, take: Callable[[], tuple[float, Any]]) -> None:
-        self._steps += steps
-        if (self._steps - 1) % self._spacing == 0:
-            self.sets.update([take()])
-        if len(self.sets) > self._limit:
-            self.sets, self._spacing = dict([*self.sets.items()][::2]), 2 * self._spacing
