@@ -341,7 +341,7 @@ def test_files_from_the_first_release_still_open(engine):
 def test_another_build_resumes_a_set_from_its_bounds(tmp_path, monkeypatch):
     live = fed(drive(wild=[10]), window=0.2)
     uv.save(live, tmp_path / "f")
-    monkeypatch.setattr(identity, "build", lambda: "another")
+    monkeypatch.setattr("uvar.files.digests.build", lambda: "another")
     monkeypatch.setattr(identity, "_INCIDENTAL", {"tape"})  # so that the digests differ
     later = uv.load(tmp_path / "f", system=robot())
     assert (later.resumed, later.status, later.conflicts) == ("from bounds", "recovered", live.conflicts)

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from uvar.api.demo import demo
     from uvar.api.filter import Filter, Prediction
     from uvar.api.fit import fit
+    from uvar.api.fleet.job import Outcome
+    from uvar.api.fleet.verb import track_many
     from uvar.api.infer import infer
     from uvar.api.load import load, save
     from uvar.api.plot import plot
@@ -62,6 +64,7 @@ __all__ = [
     "InputError",
     "Mixed",
     "Network",
+    "Outcome",
     "Outlier",
     "Paving",
     "Polytope",
@@ -97,6 +100,7 @@ __all__ = [
     "save",
     "summary",
     "track",
+    "track_many",
     "trajectory",
 ]
 
@@ -118,6 +122,7 @@ _HOMES = {
     "InputError": "errors",
     "Mixed": "sets.mixed",
     "Network": "models.network",
+    "Outcome": "api.fleet.job",
     "Outlier": "tracking.tracker",
     "Paving": "sets.paving",
     "Polytope": "sets.polytope",
@@ -153,6 +158,7 @@ _HOMES = {
     "save": "api.load",
     "summary": "views.summary",
     "track": "api.track",
+    "track_many": "api.fleet.verb",
     "trajectory": "api.trajectory",
 }
 

@@ -1,3 +1,14 @@
-from uvar.cli.main import app
+"""The `uvar` command's entry point."""
 
-app(prog_name="uvar")
+from uvar.stopping import stop_on_signals
+
+
+def main() -> None:
+    stop_on_signals()
+    from uvar.cli.main import app
+
+    app(prog_name="uvar")
+
+
+if __name__ == "__main__":
+    main()

@@ -10,7 +10,7 @@ import numpy as np
 from uvar.api.filter import Filter
 from uvar.api.track import FilePath, read_system
 from uvar.errors import InputError
-from uvar.files import model_file
+from uvar.files import digests, model_file
 from uvar.files.live import archive, identity
 from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
@@ -27,7 +27,7 @@ def to_bytes(live: Filter) -> bytes:
     if isinstance(replay.tracker, Tracker):
         first = dataclasses.replace(first, memory=compacted(first.memory))
     contents = {
-        "build": identity.build(),
+        "build": digests.build(),
         "model": identity.identify(live.system, live._curves),
         "model_file": live.system.path,
         "engine": live.engine,
@@ -69,7 +69,8 @@ def _system(
 
 
 def _resumed(saved: dict[str, Any], system: System, place: FilePath) -> Filter:
-    is_same_build = saved["build"] == identity.build()
+    # What a set engine remembers means something only to the code that wrote it.
+    is_same_build = saved["build"] == digests.build()
     curves = {NamedCurve(x, y): Curve(xs, ys) for x, y, xs, ys in saved["tables"]["curves"]}
     has_curves = all(node.data in curves for node in system.tape.nodes if isinstance(node.data, NamedCurve))
     if not (

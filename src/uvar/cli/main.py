@@ -1,7 +1,9 @@
 """The `uvar` command. It imports the library only once a verb runs, so that `--help` is quick."""
 
+import os
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -36,9 +38,12 @@ def demo(
 @app.command()
 def track(
     model: Annotated[Path, Argument(metavar="MODEL.toml", help="The model file.")],
-    log: Annotated[Path, Argument(metavar="LOG", help="A folder of CSV files, or one file.")],
+    logs: Annotated[list[Path], Argument(metavar="LOG...", help="A folder of CSV files, or one file.")],
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="OUT.csv", help="Default: standard output.")
+        Path | None,
+        Option(
+            "--output", "-o", metavar="OUT.csv", help="Default: standard output. For many logs, a folder."
+        ),
     ] = None,
     engine: Annotated[
         str | None,
@@ -56,9 +61,30 @@ def track(
     seed: Annotated[int, Option(min=0, help="For the particle engine.")] = 0,
     particles: Annotated[int | None, Option(metavar="N", help="How many the particle engine uses.")] = None,
     cells: Annotated[int | None, Option(metavar="N", help="The histogram's cells on each axis.")] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", min=1, help="Local processes for many logs. Default: one a core.")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers share these files.")
+    ] = None,
+    ending: Annotated[
+        str | None, Option("--format", metavar="ENDING", help="Of the outputs of many logs. Default: csv.")
+    ] = None,
 ) -> None:
-    """Estimate the state at each time stamp of a log."""
-    import sys
+    """Estimate the state at each time stamp of a log.
+
+    With many logs, each one's files are named after it: give --plot an ending, such as png, and --truth the
+    name of a file in each log's folder. A rerun skips the logs that are done.
+    """
+    options: dict[str, Any] = {"engine": engine, "smooth": smooth, "ahead": ahead, "every": every}
+    options |= {"seed": seed, "particles": particles, "cells": cells}
+    options |= {"truth": truth, "plot": plot, "overlay": overlay}
+    if logs[1:] or workers or ending or cluster is not None or (output and os.path.isdir(output)):
+        from uvar.cli.fleet import track_fleet
+
+        track_fleet(
+            model, logs, output, cluster, settings or [], workers=workers, format=ending or "csv", **options
+        )
 
     import uvar
     from uvar.cli.terminal import run_and_report
@@ -68,20 +94,11 @@ def track(
     run_and_report(
         lambda progress: uvar.track(
             uvar.load(model, set=dict(map(read_setting, settings or []))),
-            log,
-            engine,
-            smooth,
-            seed=seed,
-            particles=particles,
-            cells=cells,
-            ahead=ahead,
-            every=every,
-            truth=truth,
+            logs[0],
             output=output or sys.stdout.buffer,
-            plot=plot,
-            overlay=overlay,
             overview=True,
             progress=progress,
+            **options,
         ),
         [path for path in (output, plot) if path],
     )

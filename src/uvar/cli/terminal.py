@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.progress import Progress
 
 import uvar
-from uvar.compiled import on_compiling
 from uvar.errors import InputError
 
 if TYPE_CHECKING:
@@ -56,13 +55,20 @@ def infer_and_report(verb: Callable[[], "Report | ProbableReport"], as_json: boo
 
 @contextlib.contextmanager
 def messages() -> Iterator[Console]:
-    """Standard error, which tells of a wait for the compiler, and of bad input in one line."""
+    """As `refusals`, and it tells of a wait for the compiler."""
+    from uvar.compiled import on_compiling
+
+    note = "First run: compiling, for about half a minute. Later runs skip this."
+    with refusals() as console, on_compiling(lambda: console.print(note)):
+        yield console
+
+
+@contextlib.contextmanager
+def refusals() -> Iterator[Console]:
+    """Standard error, which tells of bad input in one line."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     try:
-        with on_compiling(
-            lambda: console.print("First run: compiling, for about half a minute. Later runs skip this.")
-        ):
-            yield console
+        yield console
     except BrokenPipeError:
         raise  # Typer ends quietly
     except (InputError, OSError) as error:

@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from uvar.errors import InputError
 from uvar.files.labels import as_cells
+from uvar.stopping import tidying
 from uvar.tracking import stamps as times
 from uvar.tracking.stamps import Stamps
 from uvar.tracking.tracker import STATUSES, Piece
@@ -24,24 +25,30 @@ from uvar.tracking.tracker import STATUSES, Piece
 def replacing(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once the block ends well."""
     target = Path(os.path.realpath(path))
-    if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
-        raise InputError(f"{path}: this run reads that file, so it will not write over it")
+    refuse_input(path, inputs)
     in_place = os.path.exists(path) and not os.path.isfile(path)  # a pipe or a device
     draft = Path(path) if in_place else target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
-    try:
-        file = draft.open("wb")
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror}") from None
-    try:
+
+    def discard() -> None:
+        if not in_place and os.path.exists(draft):
+            draft.unlink()
+
+    with tidying(discard):
+        try:
+            file = draft.open("wb")
+        except OSError as error:
+            raise InputError(f"{path}: cannot write it: {error.strerror}") from None
         with file:
             yield file
         if not in_place:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
-    finally:
-        if not in_place:
-            draft.unlink(missing_ok=True)
+
+
+def refuse_input(path: str | os.PathLike[str], inputs: Iterable[Path]) -> None:
+    if os.path.exists(path) and any(source.exists() and source.samefile(path) for source in inputs):
+        raise InputError(f"{path}: this run reads that file, so it will not write over it")
 
 
 class TrackWriter:

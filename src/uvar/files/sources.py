@@ -21,7 +21,8 @@ class Sources:
         self._system = system
         self._root = Path(log) if isinstance(log, str | os.PathLike) else None
         if not _is_table(log):
-            raise InputError(f"a log is a path or a dict of arrays, not a {type(log).__name__}")
+            many = "; track_many takes several" * isinstance(log, list | tuple)
+            raise InputError(f"a log is a path or a dict of arrays, not a {type(log).__name__}{many}")
         if self._root and not os.path.exists(self._root):
             raise InputError(f"{log}: there is no such file or folder")
         given = _by_name(log)

@@ -1,12 +1,10 @@
-"""Tell whether a saved filter belongs to a model, and to this build of the engines."""
+"""Tell whether a saved filter belongs to a model."""
 
 import dataclasses
 import enum
-import functools
 import hashlib
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,13 +15,6 @@ from uvar.tape.graph import Curve, NamedCurve
 
 _PROBES = 8  # points at which the formulas are evaluated
 _INCIDENTAL = {"place", "path", "uses", "tape"}  # where things were written, and what is listed elsewhere
-
-
-@functools.cache
-def build() -> str:
-    """A digest of the source. What a set engine remembers means something only to the code that wrote it."""
-    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def identify(system: System, curves: Mapping[NamedCurve, Curve]) -> dict[str, Any]:

@@ -1,0 +1,92 @@
+"""`uvar track` on many logs."""
+
+import collections
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from uvar.api.fleet.job import Outcome
+from uvar.api.fleet.verb import track_many
+from uvar.cli.terminal import BAD_INPUT, CONFLICT, refusals
+from uvar.errors import InputError, extra
+
+FAILED = 1
+MAX_LISTED = 3  # of each log's conflicts
+
+
+def track_fleet(
+    model: Path,
+    logs: Sequence[Path],
+    folder: Path | None,
+    cluster: str | None,
+    settings: Sequence[str],
+    **options: Any,
+) -> NoReturn:
+    with refusals() as console, contextlib.ExitStack() as stack:
+        if not folder or (folder.suffix.lower() == ".csv" and not folder.is_dir()):
+            raise InputError("many logs need -o FOLDER; if the files make one log, give their folder as LOG")
+        if cluster is not None and options["workers"]:
+            raise InputError("--workers counts local processes, so it cannot go with --cluster")
+        if settings:
+            from uvar.files.model_file import read_setting
+
+            options["set"] = dict(map(read_setting, settings))
+        executor = None if cluster is None else stack.enter_context(_connected(cluster, console))
+        columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
+        bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        task = bar.add_task("Tracking", total=len(logs))
+        stack.callback(bar.live.stop)
+        bar.start()
+        outcomes = track_many(model, logs, folder, executor, progress=lambda _: bar.advance(task), **options)
+    console.print(_table(outcomes))
+    statuses = {own.status for own in outcomes}
+    conflict = CONFLICT * any(own.conflicts for own in outcomes)
+    raise typer.Exit(FAILED if "failed" in statuses else BAD_INPUT if "refused" in statuses else conflict)
+
+
+@contextlib.contextmanager
+def _connected(address: str, console: Console) -> Iterator[Executor]:
+    distributed = extra("cluster", "distributed", "--cluster")
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"--cluster {address}: cannot connect ({error}); give a Dask scheduler's address, as tcp://HOST:PORT"
+        ) from None
+    with client:
+        if not client.nthreads():
+            console.print("The cluster has no workers yet. Waiting for one.")
+        yield client.get_executor()
+
+
+def _table(outcomes: Sequence[Outcome]) -> str:
+    rows = [["log", "status", "steps", "conflicts", "truth inside", "output"]]
+    notes, errors = list[str](), collections.defaultdict[str, list[str]](list)
+    for own in outcomes:
+        if own.error:
+            rows.append([own.log, own.status, "", "", "", ""])
+            errors[own.error].append(own.log)
+            continue
+        inside = "" if own.inside is None else f"{math.floor(own.inside * 1e4) / 100:g}%"
+        rows.append(
+            [own.log, own.status, f"{own.steps:,}", f"{len(own.conflicts):,}", inside, str(own.files[0])]
+        )
+        notes += [f"{own.log}: conflict {conflict}" for conflict in own.conflicts[:MAX_LISTED]]
+        notes += [f"{own.log}: and {more:,} more"] if (more := len(own.conflicts) - MAX_LISTED) > 0 else []
+        notes += [f"{own.log}: {line}" for line in own.summary.splitlines() if line.startswith("Not used")]
+    columns = [
+        [f"{cell:{side}{max(map(len, column))}}" for cell in column]
+        for side, column in zip("<<>>><", zip(*rows, strict=True), strict=True)
+        if any(column[1:])
+    ]
+    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    notes += [f"{', '.join(logs)}: {error}" for error, logs in errors.items()]
+    counts = collections.Counter(own.status for own in outcomes)
+    return "\n".join([*lines, *notes, ", ".join(f"{n:,} {status}" for status, n in counts.items()) + "."])
