@@ -1,23 +1,30 @@
 """Time `uv.Filter` one step at a time, with the result read back at each, and print the figures.
 
-    python benchmarks/live.py [kalman] [robot] [million] [--shared ../shared] [--steps 1000000]
+    python benchmarks/live.py [JOB ...] [--shared ../shared] [--steps 1000000]
 
-`kalman` needs filterpy. Times are CPU time on one thread.
+`kalman` and `robot` time a step, and the first needs filterpy. `linear`, `circling`, `troubled-kalman`,
+`troubled-box` and `troubled-sets` show that time and memory are flat over a long run.
+Times are CPU time on one thread.
 """
 
 import argparse
 import csv
+import gc
 import itertools
 import resource
 import runpy
+import sys
 import time
+import types
 from pathlib import Path
 
+import numba
 import numpy as np
 
 import uvar as uv
 
 HERE = Path(__file__).resolve().parent
+CODE = type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, numba.core.dispatcher.Dispatcher
 
 
 def kalman(args):
@@ -83,34 +90,94 @@ def robot(args):
         print(f"woods, sets, {name}: median {middle:.2f} ms, 99% {high:.2f} ms, most {most:.1f} ms")
 
 
-def million(args):
-    """One reading in 500 is wild: an outlier for kalman, and a conflict for box."""
+def troubled(engine):
+    """One reading in 100 is wild: an outlier or a conflict. One in 200 is late, and one is too late."""
     noise = {"within": [-1, 1], "sigma": 0.4}
-    for engine, outliers in (("kalman", {"y": {"at_most": 1, "of": 20}}), ("box", None)):
-        system = uv.System(
-            {"x": noise | {"mean": 0}},
-            {"x": "x / 2 + w"},
-            {"y": {"y": "x + e"}},
-            noise={"w": noise, "e": noise},
-            outliers=outliers,
-        )
-        live, size, figures = uv.Filter(system, engine), args.steps // 5, []
-        for part in range(5):
-            start = time.process_time()
-            for k in range(part * size, (part + 1) * size):
-                live.add("y", 50.0 if k % 500 == 499 else 0.1, k / 100)
-                assert live.estimate[0] < 3
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            figures.append(f"{(time.process_time() - start) / size * 1e6:.1f} us, {peak:.1f} MB")
-        found = f"{live.outlier_count:,} outliers, {live.conflict_count:,} conflicts"
-        print(f"{engine}, by fifths of {args.steps:,} steps: {'; '.join(figures)} ({found})")
+    system = uv.System(
+        {"x": noise | {"mean": 0}},
+        {"x": "x + dt * (100 * w - 50 * x)"},
+        {"y": {"y": "x + e"}},
+        noise={"w": noise | {"over": "step"}, "e": noise},
+        outliers=None if engine == "box" else {"y": {"at_most": 1, "of": 20}},
+    )
+    yield (live := uv.Filter(system, engine, window=0.1))
+    for k in itertools.count():
+        live.add("y", 50.0 if k % 100 == 99 else 0.1, k / 100)
+        if k % 100 == 50:
+            live.add("y", 0.2, (k - (5 if k % 200 == 50 else 20)) / 100)
+        yield [0.0]
 
+
+def linear(args):
+    """The 4 states of the workload, on a path that keeps near the origin."""
+    A, C, w, v, *_ = runpy.run_path(args.shared / "referee/workloads.py")["linear"](4, 1)
+    system = uv.System(
+        uv.Box(np.full(4, -5), 5), lambda x: A @ x + uv.Box(-w, w), {"y": lambda x: C @ x + uv.Box(-v, v)}
+    )
+    rng, x = np.random.default_rng(0), np.zeros(4)
+    yield (live := uv.Filter(system))
+    while True:
+        x = A @ x + w * np.clip(rng.uniform(-1, 1, 4) - 0.01 * x[[0, 1, 0, 1]] - 0.2 * x[[2, 3, 2, 3]], -1, 1)
+        live.add("y", C @ x + v * rng.uniform(-1, 1, 2))
+        yield x
+
+
+def circling(args):
+    """The woods robot drives round among its posts, and reads three of them at each step."""
+    log, rng, pose = args.shared / "logs/woods", np.random.default_rng(0), np.array([4.0, -2, 0])
+    posts = np.loadtxt(log / "landmarks.csv", delimiter=",", skiprows=1)
+    yield (live := uv.Filter(args.shared / "models/woods.toml", tables=log))
+    for k in itertools.count():
+        heading = np.array([np.cos(pose[2]), np.sin(pose[2])])
+        live.add("odometry", {"v": rng.uniform(0.4, 0.6), "omega": rng.uniform(0.15, 0.35)}, k / 10)
+        for post in posts[rng.choice(len(posts), 3, replace=False)]:
+            (dx, dy), error = post[1:] - pose[:2] - 0.208 * heading, rng.uniform(-0.1, 0.1, 2)
+            found = np.array([1.012 * np.hypot(dx, dy) - 0.036, np.arctan2(dy, dx) - pose[2]]) + error
+            live.add("readings", {"landmark": int(post[0]), "range": found[0], "bearing": found[1]}, k / 10)
+        yield pose[:2]
+        pose += 0.1 * np.append(0.5 * heading, 0.25)
+
+
+def retained(live):
+    """How many objects a filter holds, and their bytes. Code is left out."""
+    seen, waiting, size = {}, [live], 0
+    while waiting:
+        if id(own := waiting.pop()) not in seen and not isinstance(own, CODE):
+            seen[id(own)], size = own, size + sys.getsizeof(own)
+            waiting += [own.base] if isinstance(own, np.ndarray) else gc.get_referents(own)
+    return len(seen), size
+
+
+def flat(name, steps, count):
+    """`steps` gives a filter, and then the truth after each step. Making the rows is timed too."""
+    live, size, missed = next(steps), count // 5, 0
+    print(f"{name}, by fifths of {count:,} steps:")
+    for _ in range(5):
+        start = time.process_time()
+        for truth in itertools.islice(steps, size):
+            missed += not all(lo <= x <= hi for lo, x, hi in zip(live.lo, truth, live.hi, strict=False))
+        spent, (objects, held) = (time.process_time() - start) / size * 1e6, retained(live)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(
+            f"  {spent:.1f} us a step; {objects:,} objects of {held / 1e6:.2f} MB; peak {peak:.0f} MB",
+            flush=True,
+        )
+    found = f"{live.outlier_count:,} outliers, {live.conflict_count:,} conflicts, {live.late:,} too late"
+    print(f"  {live.status}; the truth outside at {missed:,} steps; {found}")
+
+
+LONG = {"linear": linear, "circling": circling} | {
+    f"troubled-{engine}": lambda _, engine=engine: troubled(engine) for engine in ("kalman", "box", "sets")
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=["kalman", "robot", "million"])
+    parser.add_argument("jobs", nargs="*", default=["kalman", "robot", *LONG])
     parser.add_argument("--shared", type=Path, default=HERE.parents[1] / "shared")
     parser.add_argument("--steps", type=int, default=1_000_000)
     arguments = parser.parse_args()
     for job in arguments.jobs:
-        {"kalman": kalman, "robot": robot, "million": million}[job](arguments)
+        if job in LONG:
+            flat(job, LONG[job](arguments), arguments.steps)
+        else:
+            {"kalman": kalman, "robot": robot}[job](arguments)

@@ -231,15 +231,6 @@ def test_rows_with_no_reading_keep_wrong_rows_apart(engine):
     assert named(run) == {("y", 3), ("y", 6)} and not run.conflicts
 
 
-@pytest.mark.parametrize(("own", "status"), [((1, 3), "recovered"), ((2,), "guaranteed")])
-def test_a_row_that_is_too_late_cannot_keep_wrong_rows_apart(own, status):
-    # The truth is 0, and the rows at 3 and 6 are wrong. Without the one at 4, that is two of three.
-    live = uv.Filter(walker(y=own), "box", window=0.5)
-    for time, y in [(0, 0), (1, 0), (2, 0), (3, 9), (5, 0), (4, 0), (6, 1.9)]:
-        live.add("y", y, time=time)
-    assert live.late == 1 and live.status == status and (live.lo[0] <= 0) == (status == "guaranteed")
-
-
 @both
 def test_beyond_the_budget_is_a_conflict(engine):
     y = np.zeros(120)

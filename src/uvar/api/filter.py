@@ -10,6 +10,7 @@ from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.files.live.feeds import input_columns
 from uvar.files.live.intake import Intake
+from uvar.files.live.streak import Streak
 from uvar.files.live.tables import read_tables
 from uvar.files.sources import LogSource
 from uvar.models.system import System
@@ -18,8 +19,9 @@ from uvar.tracking.beliefs import BeliefTracker, Options, default_engine
 from uvar.tracking.live.journal import Journal, seconds
 from uvar.tracking.live.replay import LISTED, WAITING, Replay
 from uvar.tracking.live.shortcut import Shortcut
+from uvar.tracking.live.spacing import Spacing
 from uvar.tracking.loop import ESTIMATE, HI, LO
-from uvar.tracking.tracker import GUARANTEED, RECOVERED, STATUSES, Conflict, Outlier
+from uvar.tracking.tracker import GUARANTEED, RECOVERED, STATUSES, Conflict, Outlier, Tracker
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,11 +73,11 @@ class Filter:
         `row` is a dict by column, or just the number or vector. The `time` may be in the dict instead.
         With no time, each name's first row is at step 0, its second at step 1, and so on.
         """
-        return self._intake.add(name, row, time)
+        return (self._streak or self._intake).add(name, row, time)
 
     def predict(self, time: Any) -> Prediction:
         """Look ahead to a time, or with no times to a step, with the inputs as they are. Nothing changes."""
-        replay = self._caught_up()
+        replay = self._settled()
         if replay.status == WAITING:
             raise InputError(
                 "there is nothing to predict from until a row has come, and every input has a value"
@@ -87,7 +89,7 @@ class Filter:
     @property
     def time(self) -> float | None:
         """Of the newest row, in seconds. The results are for this time. It is None until tracking starts."""
-        return None if self._caught_up().status == WAITING else seconds(self._replay.newest)
+        return None if self._settled().status == WAITING else seconds(self._replay.newest)
 
     @property
     def estimate(self) -> Floats:
@@ -173,12 +175,25 @@ class Filter:
         self._tables, self._options = tables, options
         labels = [f"{name}, row" for name in system.sensors]
         tracker = make_tracker(system, self.engine, self._curves, Options(labels, **options))
-        given = Journal(system, input_columns(system)), window, len(self.names)
-        is_quick = isinstance(tracker, BeliefTracker) and hasattr(tracker.engine, "stepper")
-        self._replay = Shortcut(tracker, *given) if is_quick else Replay(tracker, *given)  # type: ignore[arg-type]
+        self._replay = replay = _make_replay(system, tracker, window)
         self._estimate = self._replay.values[:, ESTIMATE]
         self._intake = Intake(system, self._replay, tables["keyed"], window)
-        vars(self)["add"] = self._intake.add  # one call fewer, which counts in a Kalman step
+        self._streak = None
+        if (
+            isinstance(replay, Shortcut)
+            and replay.step
+            and not replay.journal.inputs
+            and len(system.sensors) == 1
+        ):
+            self._streak = Streak(self._intake, replay)
+        # One call fewer, which counts in a Kalman step.
+        self.add = (self._streak or self._intake).add  # type: ignore[method-assign]
+
+    def _settled(self) -> Replay:
+        """For its rows and stamps, which a streak keeps back."""
+        if self._streak:
+            self._streak.settle()
+        return self._caught_up()
 
     def _caught_up(self) -> Replay:
         if self._replay.is_behind:
@@ -188,3 +203,13 @@ class Filter:
     def _status(self, code: int) -> str:
         code = RECOVERED if code == GUARANTEED and self._intake.has_lost_input else code
         return "waiting" if code == WAITING else str(STATUSES[code])
+
+
+def _make_replay(system: System, tracker: Tracker | BeliefTracker, window: float) -> Replay:
+    journal = Journal(system, input_columns(system))
+    given = journal, window, len(system.names)
+    if isinstance(tracker, BeliefTracker):
+        return (Shortcut if hasattr(tracker.engine, "stepper") else Replay)(tracker, *given)
+    budgets = enumerate(map(system.outliers.get, system.sensors), len(journal.inputs))
+    sources = [source for source, own in budgets if own and own.at_most and own.of]
+    return Spacing(tracker, *given, sources) if sources else Replay(tracker, *given)

@@ -14,18 +14,16 @@ from uvar.files import digests, model_file
 from uvar.files.live import archive, identity
 from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
-from uvar.tracking.live.journal import Place
-from uvar.tracking.live.replay import Checkpoint
+from uvar.tracking.live.journal import BEFORE, Place
+from uvar.tracking.live.replay import Checkpoint, Replay
+from uvar.tracking.live.spacing import Spacing
 from uvar.tracking.loop import LO
 from uvar.tracking.recovery import compacted
 from uvar.tracking.tracker import Tracker
 
 
 def to_bytes(live: Filter) -> bytes:
-    replay = live._replay
-    first = replay.checkpoints[0]
-    if isinstance(replay.tracker, Tracker):
-        first = dataclasses.replace(first, memory=compacted(first.memory))
+    replay = live._settled()
     contents = {
         "build": digests.build(),
         "model": identity.identify(live.system, live._curves),
@@ -37,12 +35,27 @@ def to_bytes(live: Filter) -> bytes:
             key: dict(own) if isinstance(own, Mapping) else own for key, own in live._options.items()
         },
         "intake": live._intake.memory(),
-        "place": dataclasses.asdict(first.place),
-        "checkpoint": {key: getattr(first, key) for key in ("memory", "values", "findings", "unlisted")},
+        **_written(replay, 0),
         "rows": replay.rows,
         "earlier": np.array(replay.earlier, float),
     }
+    if isinstance(replay, Spacing):  # its first checkpoint is far back, so another saves time in resuming
+        contents |= {
+            "believed": replay.believed,
+            "edge": [_written(replay, k) for k in {replay.edge()} - {0}],
+        }
     return archive.pack(contents)
+
+
+def _written(replay: Replay, which: int) -> dict[str, Any]:
+    own = replay.checkpoints[which]
+    memory = compacted(own.memory) if isinstance(replay.tracker, Tracker) else own.memory
+    kept = {"memory": memory, "values": own.values, "findings": own.findings, "unlisted": own.unlisted}
+    return {"place": dataclasses.asdict(own.place), "checkpoint": kept}
+
+
+def _read(written: dict[str, Any]) -> Checkpoint:
+    return Checkpoint(Place(**written["place"]), **written["checkpoint"])
 
 
 def from_bytes(
@@ -84,7 +97,7 @@ def _resumed(saved: dict[str, Any], system: System, place: FilePath) -> Filter:
     live._open(system, saved["engine"], saved["tables"], saved["window"], saved["options"])
     live._intake.recall(saved["intake"])
     live.resumed = "exactly"
-    replay, first = live._replay, Checkpoint(Place(**saved["place"]), **saved["checkpoint"])
+    replay, first = live._replay, _read(saved)
     if not is_same_build:
         tracker = replay.tracker
         if first.place.has_started and isinstance(tracker, Tracker):
@@ -95,6 +108,9 @@ def _resumed(saved: dict[str, Any], system: System, place: FilePath) -> Filter:
             live.resumed = "from distribution"
         first.memory = tracker.memory()
     replay.checkpoints, replay.rows = [first], saved["rows"]
+    if isinstance(replay, Spacing):
+        replay.believed = saved.get("believed") or dict.fromkeys(replay.believed, BEFORE)
+        replay.checkpoints += map(_read, saved["edge"] if is_same_build else ())
     replay.earlier += map(tuple, saved["earlier"].tolist())
     replay.newest = replay.rows[-1][0] if replay.rows else first.place.stamp
     replay.rewind()

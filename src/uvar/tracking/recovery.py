@@ -167,6 +167,15 @@ class Recovery:
         self._unread.give_up()
         self._has_history = True
 
+    def forget(self) -> Floats:
+        """Believe none of the readings so far. Returns the box that is left."""
+        for stretch in self._past:
+            self._unread.add(stretch.block)
+        self._past.clear()
+        self._past_steps, self._past_readings, self._has_history = 0, 0, False
+        self._engine.reset(box := self._unread.box())
+        return box
+
     def _replay(self, start: list[Any] | Floats, block: Block) -> Floats | None:
         """From a memory or a box. Returns the last step's bounds, or None if the set goes empty."""
         if isinstance(start, list):

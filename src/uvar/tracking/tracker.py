@@ -100,7 +100,11 @@ class Tracker:
         ]
         unread = Unread(lambda: BoxEngine(Builder(system, curves)), start, free, len(self.names))
         self._recovery = Recovery(self.engine, unread, start, len(self.names))
-        self.memory, self.recall = self._recovery.memory, self._recovery.recall
+        self.memory, self.recall, self.forget = (
+            self._recovery.memory,
+            self._recovery.recall,
+            self._recovery.forget,
+        )
         self.start_from, self.rehearse = self._recovery.start_from, self._recovery.rehearse
         # Then the model is consistent with no readings, so a single contradicting row is minimal.
         self._always_moves = not any(system.tape.partial[slot] for slot in system.motion.slots) and all(

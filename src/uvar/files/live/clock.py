@@ -1,10 +1,12 @@
 """Read one time stamp, as `CellReader` reads a column of them."""
 
 import datetime
+import math
 from typing import Any
 
 import numpy as np
 
+from uvar.compiled import kernel
 from uvar.errors import InputError
 from uvar.files.array_table import ArrayTable
 from uvar.files.cells import MAX_PLAIN_SECONDS, CellReader
@@ -15,19 +17,30 @@ ROW_NUMBERS = "row numbers"
 _EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
 _ROUNDER = 1.5 * 2**52  # a sum with this has no fraction
 _ATTOSECONDS = 10**15  # in a millisecond
-_SCALES = [10.0 ** (15 - digits) for digits in range(16)]
+
+
+@kernel
+def float_stamp(time: float) -> Stamp:
+    """Of the shortest decimal of some seconds, by Steele and White's method. NaN for the unusual ones."""
+    milliseconds = time * 1e3 + _ROUNDER - _ROUNDER
+    if milliseconds / 1e3 == time and 0.0 <= time < MAX_PLAIN_SECONDS:
+        return milliseconds, 0.0
+    if not 1.0 < time < MAX_PLAIN_SECONDS:
+        return math.nan, 0.0
+    bits, seconds = 54 - math.frexp(time)[1], int(time)  # the unit is half of the last place
+    one, margin, place, found = 1 << bits, 1, 1000 * _ATTOSECONDS, 0
+    rest = int((time - seconds) * one)
+    while margin <= min(rest, one - rest):
+        margin, place, digit, rest = 10 * margin, place // 10, 10 * rest >> bits, 10 * rest & (one - 1)
+        found += digit * place
+    found += place * (2 * rest + (found // place & 1) > one)  # to the nearest, or else the even one
+    return float(1000 * seconds + found // _ATTOSECONDS), float(found % _ATTOSECONDS)
 
 
 def read_time(time: Any, file: File, name: str, line: int) -> tuple[Stamp, str]:
     """With its kind of clock. The usual kinds are read here, as a column takes a thousand times as long."""
-    if type(time) is float and not file.unit and 0.0 <= time < MAX_PLAIN_SECONDS:
-        milliseconds = time * 1e3 + _ROUNDER - _ROUNDER
-        if milliseconds / 1e3 == time:  # with at most 15 digits, it is the shortest decimal
-            return (milliseconds, 0.0), "numbers"
-        if time > 1.0:  # so its text has no exponent, and the whole milliseconds are these or one fewer
-            digits = repr(time).partition(".")[2][3:]
-            whole_ms = milliseconds - 1.0 if milliseconds / 1e3 > time else milliseconds
-            return (whole_ms, int(digits) * _SCALES[len(digits)]), "numbers"
+    if isinstance(time, float) and not file.unit and (stamp := float_stamp(float(time)))[0] >= 0:
+        return stamp, "numbers"
     whole, _, fraction = str(time).partition(".")
     if len(fraction) <= (places := 18 + (file.unit or 0)) and len(whole) < 30 and whole.isdecimal():
         if (digits := whole + fraction.ljust(places, "0")).isdecimal():

@@ -91,13 +91,18 @@ class Feed:
         column = self._system.tables.get(owner) or column
         return self.file.columns.get(column, column)
 
-    def plain(self, row: Any, time: Any) -> Row | None:
-        """A quick `read`, of just the doubles that are needed, on the same clock as the row before."""
+    def doubles(self, row: Any) -> Any:
+        """The values of a row that is just the doubles that are needed, or None."""
         if type(row) is _ARRAY and row.shape == self._shape and row.dtype is _DOUBLE:
-            row = row.tolist()
-        elif isinstance(row, float) and self._shape == (1,):
-            row = [float(row)]
-        elif not (type(row) in (list, tuple) and (len(row),) == self._shape and {*map(type, row)} == {float}):
+            return row.tolist()
+        if isinstance(row, float) and self._shape == (1,):
+            return [float(row)]
+        is_plain = type(row) in (list, tuple) and (len(row),) == self._shape and {*map(type, row)} == {float}
+        return row if is_plain else None
+
+    def plain(self, row: Any, time: Any) -> Row | None:
+        """A quick `read`, of `doubles` on the same clock as the row before."""
+        if not (row := self.doubles(row)):
             return None
         if time is None:
             stamp, clock = (1e3 * self.count, 0.0), ROW_NUMBERS

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from uvar.errors import InputError, suggest
-from uvar.files.live.clock import ROW_NUMBERS, read_time
+from uvar.files.live.clock import ROW_NUMBERS, float_stamp, read_time
 from uvar.files.live.feeds import Feed
 from uvar.files.live.tables import Ranges
 from uvar.files.streams import Notes
@@ -23,19 +23,28 @@ from uvar.tracking.timeline import EARLY, Skipped, check_period
 class Intake:
     def __init__(self, system: System, replay: Replay, keyed: Mapping[str, Ranges], window: float) -> None:
         self._system, self._replay, self._keyed, self._window = system, replay, keyed, window
-        self._feeds: dict[str, Feed] = {}
+        self.feeds: dict[str, Feed] = {}
         self._clocks: dict[str, str] = {}  # as in `Notes`
         self._skipped, self.late, self.has_lost_input = Skipped(), 0, False
+        self.period = system.period
+        formulas = system.motion.equations.items()
+        moves = any(system.tape.nodes[own.slot].data != ("state", name) for name, own in formulas)
+        self._counts_steps = not replay.journal.uses_dt and (bool(system.chain) or moves)
         self._assign(replay.journal.inputs)
+        float_stamp(0.0)  # to load it now
 
     def add(self, name: str, row: Any = None, time: Any = None) -> bool:
         try:
-            feed = self._feeds[name]
+            feed = self.feeds[name]
         except (KeyError, TypeError):
-            hint = suggest(str(name), self._feeds)
+            hint = suggest(str(name), self.feeds)
             raise InputError(f"there is no input or sensor {name!r:.60}; {hint}") from None
         # The quick way does not check a step's length.
-        if not self._system.period and (plain := feed.plain(row, time)) and self._replay.take(plain):
+        if (
+            (time is None or not self.period)
+            and (plain := feed.plain(row, time))
+            and self._replay.take(plain)
+        ):
             feed.count += 1
             return True
         if not feed.count and self._unassigned and name in self._replay.journal.inputs:
@@ -44,7 +53,7 @@ class Intake:
 
     def stamps_until(self, time: Any) -> Iterable[Stamp]:
         """Of the steps from now to a later time. It is in seconds if the files differ in their units."""
-        units, now = {feed.file.unit for feed in self._feeds.values()}, self._replay.newest
+        units, now = {feed.file.unit for feed in self.feeds.values()}, self._replay.newest
         has_times = ROW_NUMBERS not in self._clocks
         stamp, clock = read_time(
             time, File(unit=units.pop() if len(units) == has_times else None), "predict", 0
@@ -76,7 +85,7 @@ class Intake:
     def memory(self) -> dict[str, Any]:
         return {
             "inputs": self._replay.journal.inputs,
-            "counts": {name: feed.count for name, feed in self._feeds.items()},
+            "counts": {name: feed.count for name, feed in self.feeds.items()},
             "clocks": self._clocks,
             "skipped": [dict(self._skipped.counts), self._skipped.first],
             "late": self.late,
@@ -85,7 +94,7 @@ class Intake:
 
     def recall(self, memory: Mapping[str, Any]) -> None:
         self._assign(memory["inputs"])
-        for name, feed in self._feeds.items():
+        for name, feed in self.feeds.items():
             feed.count = memory["counts"][name]
         self._skipped = Skipped(Counter(memory["skipped"][0]), memory["skipped"][1])
         self._clocks, self.late, self.has_lost_input = (
@@ -109,9 +118,9 @@ class Intake:
         if not (is_used := (len(rows) == 1 and replay.take(rows[0])) or replay.add(rows)):
             reasons = [f"came more than {self._window:g} s late, and could not be used"]
             self.late += 1
-            # Without this row, wrong ones on either side of it may have been taken to be too close.
-            is_spacer = bool((own := self._system.outliers.get(feed.name)) and own.at_most and own.of)
-            self.has_lost_input |= is_spacer or feed.name in replay.journal.inputs
+            # A motion with no dt counts the stamps, so to it each is an input.
+            is_step = self._counts_steps and not replay.has_step(rows[0][0])
+            self.has_lost_input |= is_step or feed.name in replay.journal.inputs
         for reason in reasons:
             self._skipped.note(f"{feed.name}, row", reason, [feed.count])
         self._clocks.setdefault(clock, feed.name)
@@ -120,7 +129,7 @@ class Intake:
 
     def _check_period(self, stamp: Stamp) -> None:
         """A new stamp must be one period from its neighbour. One that is too late to use makes no step."""
-        replay, period = self._replay, self._system.period
+        replay, period = self._replay, self.period
         if not period or replay.newest == BEFORE or replay.is_too_late(stamp):
             return
         stamps = [replay.newest] if stamp >= replay.newest else [row[0] for row in replay.rows]
@@ -133,11 +142,11 @@ class Intake:
         inputs, cells = self._replay.journal.inputs, feed.cells(row)
         own = [name for name in self._unassigned if {feed.header(name), stem(feed.header(name))} & {*cells}]
         rest = [name for name in self._unassigned if name not in own]
-        if rest and all(self._feeds[other].count for other in inputs if other != feed.name):
+        if rest and all(self.feeds[other].count for other in inputs if other != feed.name):
             raise feed.fail(f"the motion needs {rest[0]!r}, which is in the first row of no input")
         try:
             self._assign(inputs | {feed.name: inputs[feed.name] + own})
-            return self._add(self._feeds[feed.name], row, time)
+            return self._add(self.feeds[feed.name], row, time)
         except BaseException:
             self._assign(inputs)
             raise
@@ -146,7 +155,7 @@ class Intake:
         self._replay.journal.assign(inputs)
         for name in dict.fromkeys([*inputs, *self._system.sensors]):
             feed = Feed(self._system, name, inputs, self._keyed)
-            feed.count = self._feeds[name].count if name in self._feeds else 0
-            self._feeds[name] = feed
+            feed.count = self.feeds[name].count if name in self.feeds else 0
+            self.feeds[name] = feed
         given = {column for own in inputs.values() for column in own}
         self._unassigned = [column for column in self._replay.journal.columns if column not in given]

@@ -25,7 +25,7 @@ from uvar.tracking.tracker import STEPS_A_CALL, Tracker
 LISTED = 1000  # of the conflicts, and of the outliers; earlier ones are only counted
 SPACING = 16  # steps between the checkpoints that are kept
 WAITING = -1  # the status before the first step
-_STAMP = operator.itemgetter(0)  # of a row
+STAMP = operator.itemgetter(0)  # of a row
 
 
 @dataclasses.dataclass(slots=True)
@@ -108,7 +108,7 @@ class Replay:
 
     def recent(self) -> list[Stamp]:
         """Of the last steps, that set the usual spacing. As for `look_ahead`, it must have caught up."""
-        stamps = [*self.earlier, *dict.fromkeys(map(_STAMP, self.rows))]
+        stamps = [*self.earlier, *dict.fromkeys(map(STAMP, self.rows))]
         return stamps[-min(RECENT + 1, self.place.count - self.place.waited) :]
 
     def look_ahead(self, stamps: Iterable[Stamp]) -> tuple[Stamp, Floats, int, Any]:
@@ -137,9 +137,21 @@ class Replay:
         carry, rest = divmod(self.newest[1] - stamp[1], 1e15)
         return (self.newest[0] - stamp[0] + carry, rest) > self._window
 
+    def edge(self) -> int:
+        """Which of the checkpoints is the last from before the window."""
+        return (
+            bisect.bisect(self.checkpoints, False, 1, key=lambda own: not self.is_too_late(own.place.stamp))
+            - 1
+        )
+
+    def has_step(self, stamp: Stamp) -> bool:
+        """As far back as is remembered."""
+        after = self._first_after(stamp)
+        return self.rows[after - 1][0] == stamp if after else stamp in self.earlier
+
     def _pending(self) -> list[Step]:
         rows = self.rows[self._first_after(self.place.stamp) :]
-        return self.journal.steps(self.place, itertools.groupby(rows, _STAMP))
+        return self.journal.steps(self.place, itertools.groupby(rows, STAMP))
 
     def _first_after(self, stamp: Stamp) -> int:
         return bisect.bisect(self.rows, (stamp, math.inf))
@@ -174,8 +186,13 @@ class Replay:
         if len(kept) > 1 and kept[-1].place.count < kept[-2].place.count + SPACING:
             kept.pop()
         kept.append(self._checkpoint())
-        while len(kept) > 1 and self.is_too_late(kept[1].place.stamp):
-            first, count = kept.pop(0).place.count, self._first_after(kept[0].place.stamp)
-            stamps = map(_STAMP, self.rows[:count])
-            self.earlier += stamps if count == kept[0].place.count - first else dict.fromkeys(stamps)
+        self._prune()
+
+    def _prune(self) -> None:
+        del self.checkpoints[: self.edge()]
+        self._drop_rows()
+
+    def _drop_rows(self) -> None:
+        if count := self._first_after(self.checkpoints[0].place.stamp):
+            self.earlier += [stamp for stamp, _ in itertools.groupby(self.rows[:count], STAMP)]
             del self.rows[:count]
