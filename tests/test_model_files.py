@@ -193,7 +193,7 @@ def test_shared_noise(load, sharing, conflicts):
         ("scale = 2", "[files.laser]\nmax_age = 1", "line 3, files.laser.max_age: max_age applies only"),
         ("scale = 2", "[files.lazer]", "line 2, files.lazer: 'lazer' is not among"),
         ("scale = 2", '[files.laser]\ntime = { unit = "h" }', "line 3, files.laser.time.unit: 'h' is not"),
-        ("scale = 2", '[files.laser]\ntopic = "/scan"', "line 3, files.laser.topic: ROS topics cannot"),
+        ("scale = 2", "[files.laser]\nwhere = { id = 1 }", "line 3, files.laser.where: where picks the"),
         ("scale = 2", "[outliers]\nlazer = { at_most = 1 }", "line 3, outliers.lazer: 'lazer' is not among"),
         ('x = "x', 'z = "x', "line 12, motion.wheels.z: there is no state 'z'"),
         ("[motion.wheels]", "[motion]", "line 12, motion.x: unknown name 'v'"),

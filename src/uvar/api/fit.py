@@ -8,7 +8,7 @@ from typing import Any
 
 from uvar.calibration.counting import counted
 from uvar.errors import InputError, suggest
-from uvar.files.array_table import column_names
+from uvar.files.frames import column_names
 from uvar.files.networks.cases import read_cases
 from uvar.files.networks.draft import MAX_ENTRIES
 from uvar.inference.discrete_rows import GAP, Codes, cells_of, coded

@@ -97,7 +97,10 @@ def _add_rows(static: Static, log: "Log") -> None:
     for sensor, label, _, chunks, _ in log.sensors:
         suffix = f" ({sensor})" * (labels[label] > 1)
         if parts := [*chunks]:
-            names = [f"{label} {line}{suffix}" for part in parts for line in part.lines.tolist()]
+            names, seen = [], Counter[int]()  # a message may have several rows
+            for line in (line for part in parts for line in part.lines.tolist()):
+                seen[line] += 1
+                names.append(f"{label} {line}{f', row {seen[line]}' * (seen[line] > 1)}{suffix}")
             static.add_rows(sensor, names, np.concatenate([part.values for part in parts]))
 
 

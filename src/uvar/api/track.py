@@ -10,8 +10,9 @@ import numpy as np
 from uvar.errors import InputError, suggest
 from uvar.files.log import Log
 from uvar.files.model_file import load
-from uvar.files.output import TrackWriter, replacing
+from uvar.files.output import replacing
 from uvar.files.sources import LogSource
+from uvar.files.writers import track_writer
 from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking.ahead import Ahead
@@ -37,6 +38,7 @@ def track(
     keep: bool = False,
     truth: LogSource | None = None,
     output: FilePath | BinaryIO | None = None,
+    pose: Mapping[str, str] | None = None,
     plot: FilePath | bool | None = None,
     overlay: str | None = None,
     overview: bool = False,
@@ -49,7 +51,7 @@ def track(
 
     Args:
         system: A `System`, or the path of a model file.
-        log: A folder of CSV files, one file, or a dict of arrays and of tables of arrays.
+        log: A folder of CSV or Parquet files, one file, a ROS bag, a frame, or a dict of arrays and tables.
         engine: "sets", "box", "zonotope" or "ellipsoid" for guaranteed bounds; "kalman", "ekf", "ukf",
             "particle" or "histogram" for 99% intervals. The default is "sets", unless the noise has
             distributions in place of bounds.
@@ -57,8 +59,9 @@ def track(
         ahead: Go on past the log with no readings: for this many seconds, or to each of a list of times.
         every: Give only one row for each span of this many seconds, and each conflict.
         keep: Keep the whole set or distribution at each row, in `sets`.
-        truth: A file or dict of true values to score the bounds against.
-        output: Where to write the rows as CSV.
+        truth: A file, a topic or a dict of true values to score the bounds against.
+        output: Where to write the rows: as CSV, or by a path's suffix as .tum or .parquet.
+        pose: The quantities that are x, y, z, roll, pitch and yaw, in TUM files and a truth's poses.
         plot: Where to write a picture. True only keeps the few sets that `plot` would draw.
         overlay: A second engine, to compare with in the picture and the summary. It smooths too, if it can.
         overview: Return at most a few thousand evenly spaced rows, so that memory stays flat.
@@ -80,7 +83,7 @@ def track(
     theirs = {name: sizes.pop(name)} if name else {}
     options = Options([stream.label for stream in opened.sensors], smooth, bool(keep or plot), seed, **sizes)
     tracker = make_tracker(system, engine, opened.curves, options)
-    judge = None if truth is None else Judge(opened.truth(truth, names), names, np.array(system.angles))
+    judge = None if truth is None else Judge(opened.truth(truth, names, pose), names, np.array(system.angles))
     timeline = Timeline(system, opened.inputs, opened.sensors, opened.notes.skipped)
     blocks = timeline if ahead is None else Ahead(system, ahead).blocks(timeline)
     rows, snapshots = Results(system, tracker, every, keep, overview), Snapshots(tracker)
@@ -90,13 +93,11 @@ def track(
     with contextlib.ExitStack() as stack:
         # The files are opened first, so that a bad path does not cost a whole run.
         picture = stack.enter_context(replacing(image, opened.sources.paths)) if image else None
-        if isinstance(output, str | os.PathLike):
-            output = stack.enter_context(replacing(output, opened.sources.paths))
         if output is not None:
-            rows.write = TrackWriter(output, names, rows.labels).write
+            rows.write = stack.enter_context(track_writer(output, system, pose, opened.sources.paths))
         other = None
         if overlay:  # first, as it may refuse the model
-            own = {"truth": truth, "plot": bool(plot), "overview": True, "seed": seed, **theirs}
+            own = {"truth": truth, "pose": pose, "plot": bool(plot), "overview": True, "seed": seed, **theirs}
             other = track(
                 system, log, overlay, smooth and overlay in (*ENGINES, *SMOOTHERS), ahead=ahead, **own
             )

@@ -38,11 +38,17 @@ def demo(
 @app.command()
 def track(
     model: Annotated[Path, Argument(metavar="MODEL.toml", help="The model file.")],
-    logs: Annotated[list[Path], Argument(metavar="LOG...", help="A folder of CSV files, or one file.")],
+    logs: Annotated[
+        list[Path],
+        Argument(metavar="LOG...", help="A folder of CSV or Parquet files, one file, or a ROS bag."),
+    ],
     output: Annotated[
         Path | None,
         Option(
-            "--output", "-o", metavar="OUT.csv", help="Default: standard output. For many logs, a folder."
+            "--output",
+            "-o",
+            metavar="OUT.csv",
+            help="Or .tum or .parquet; for many logs, a folder. Default: standard output.",
         ),
     ] = None,
     engine: Annotated[
@@ -53,7 +59,11 @@ def track(
     ahead: Annotated[float | None, Option(metavar="SECONDS", help="Predict this far past the log.")] = None,
     every: Annotated[float | None, Option(metavar="SECONDS", help="Thin the output. Conflicts stay.")] = None,
     truth: Annotated[
-        Path | None, Option(metavar="FILE", help="True values to score the bounds against.")
+        Path | None, Option(metavar="FILE", help="True values to score the bounds against, or their topic.")
+    ] = None,
+    pose: Annotated[
+        str | None,
+        Option(metavar="x=NAME,...", help="Which states are x, y, z and yaw, for TUM and --truth."),
     ] = None,
     plot: Picture = None,
     overlay: Annotated[str | None, Option(metavar="E", help="A second engine, to compare with.")] = None,
@@ -79,6 +89,8 @@ def track(
     options: dict[str, Any] = {"engine": engine, "smooth": smooth, "ahead": ahead, "every": every}
     options |= {"seed": seed, "particles": particles, "cells": cells}
     options |= {"truth": truth, "plot": plot, "overlay": overlay}
+    if pose:
+        options["pose"] = dict(own.partition("=")[::2] for own in pose.replace(",", " ").split())
     if logs[1:] or workers or ending or cluster is not None or (output and os.path.isdir(output)):
         from uvar.cli.fleet import track_fleet
 

@@ -1,12 +1,13 @@
 """A table made of arrays in memory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uvar.errors import InputError
+from uvar.files.frames import from_series
 from uvar.files.tables import Chunk
 from uvar.models.entries import indexed, stem
 
@@ -20,6 +21,9 @@ class ArrayTable:
         self.name, self.label, self.header_place = name, f"{name}, row", name
         columns: dict[str, Any] = {}
         for key in arrays:
+            if (series := from_series(arrays[key])) is not None:
+                columns |= dict.fromkeys((str(key), f"{key}[0]"), series)
+                continue
             array = self._array(key, arrays[key])
             columns |= {indexed(str(key), k): array[:, *k] for k in np.ndindex(array.shape[1:])}
             if array.size == len(array) and array.ndim <= 2:
@@ -47,12 +51,3 @@ class ArrayTable:
         array = array.copy() if array.dtype.kind in "fMm" else array.astype(object)
         array[gaps] = None
         return array
-
-
-def column_names(value: Any) -> Sequence[str]:
-    """Those of a dict, a structured array or a data frame. Anything else has none."""
-    if isinstance(value, Mapping):
-        return [*value]
-    if isinstance(value, np.ndarray):
-        return value.dtype.names or ()
-    return [*getattr(value, "column_names", getattr(value, "columns", ()))]

@@ -37,6 +37,8 @@ def as_text(column: Any) -> Any:
     if isinstance(column, np.ndarray):
         plain = column.dtype.isnative and (column.dtype.kind in "iu" or column.dtype.char in "fd")
         column = pa.array(column).cast(pa.string()) if plain else pa.array([*map(str, column)], pa.string())
+    elif isinstance(column, pa.TimestampArray):
+        column = column.cast(pa.string()).fill_null("")
     return pc.utf8_trim_whitespace(column)
 
 
@@ -55,21 +57,28 @@ class CellReader:
 
     def numbers(self, column: Any, header: str, lines: Ints) -> Floats:
         """[row, lo or hi], with NaN where there is no finite number. The machine widens doubles itself."""
+        if isinstance(column, np.ndarray) and column.ndim == 2:  # bounds already
+            return column
         if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
             values = column
         else:
             values = self._parsed(column, header, lines)
         if values.dtype.kind == "f" and values.itemsize < 8:
-            ends = [np.nextafter(values, values.dtype.type(way)) for way in (-np.inf, np.inf)]
+            with np.errstate(all="ignore"):  # drivers send the largest float32 for "no reading"
+                ends = [np.nextafter(values, values.dtype.type(way)) for way in (-np.inf, np.inf)]
         else:
             ends = [values, values]
         result = np.array(ends, dtype=float)
-        if (endless := np.isinf(values)).any():
+        if (endless := np.isinf(ends[0]) | np.isinf(ends[1])).any():
             result[:, endless] = np.nan
         return result.T
 
     def stamps(self, column: Any, header: str, lines: Ints, unit: int | None) -> Stamps:
         """NaN where a cell is empty."""
+        if isinstance(column, pa.TimestampArray):
+            stamps = self._numpy_times(column.to_numpy(zero_copy_only=False), header, lines)
+            self.clock = "dates with a time zone"
+            return stamps
         if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
             return self._numpy_times(column, header, lines)
         if not isinstance(column, np.ndarray) and self._table.separator == ",":
@@ -98,7 +107,7 @@ class CellReader:
         return np.where(missing, np.nan, times.from_integers(counts.view(np.int64), 10**6))
 
     def _parsed(self, column: Any, header: str, lines: Ints) -> Any:
-        if not isinstance(column, np.ndarray) and self._table.separator == ",":
+        if isinstance(column, pa.StringArray) and self._table.separator == ",":
             try:
                 return column.cast(pa.float64()).to_numpy()
             except pa.ArrowInvalid:

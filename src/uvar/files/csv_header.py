@@ -27,7 +27,7 @@ class Header:
 
 def find_header(path: Path, expected: Collection[str]) -> Header:
     """The header is the first line that has the most of the `expected` columns."""
-    (lines, quoted), wanted = _scan(path), {name.casefold() for name in expected}
+    (lines, quoted), wanted = scan(path), {name.casefold() for name in expected}
 
     def fit(candidate: tuple[int, str]) -> tuple[int, bool, bool]:
         k, separator = candidate
@@ -65,7 +65,7 @@ def _as_wide_as_rows(names: list[str], rows: list[list[str]]) -> list[str]:
     return [*names, *[""] * width][:width]
 
 
-def _scan(path: Path) -> tuple[list[str], bool]:
+def scan(path: Path) -> tuple[list[str], bool]:
     """A file's first lines, and whether it has any quote."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: expected a plain file, not a folder, a pipe or a device")

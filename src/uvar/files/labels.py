@@ -1,6 +1,5 @@
 """Columns of labels, read from a log and written to a result."""
 
-import enum
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -9,8 +8,9 @@ import pyarrow as pa
 from uvar.compiled import Floats
 from uvar.errors import InputError, suggest
 from uvar.files.cells import MISSING, CellReader, as_text
+from uvar.files.spreadsheet import cell
 from uvar.files.tables import Chunk, Table
-from uvar.models.chains import are_numbers
+from uvar.models.chains import are_numbers, label_text
 
 
 def places(labels: Sequence[Hashable], table: Table, index: int, chunk: Chunk, cells: CellReader) -> Floats:
@@ -28,32 +28,24 @@ def places(labels: Sequence[Hashable], table: Table, index: int, chunk: Chunk, c
             column = np.char.decode(column, errors="replace")
         encoded = as_text(column).dictionary_encode()
         spelled = {text: k for k, label in enumerate(labels) for text in _spellings(label)}
-        spelled |= {_text(label): k for k, label in enumerate(labels)}
+        spelled |= {label_text(label): k for k, label in enumerate(labels)}
         texts = encoded.dictionary.to_pylist()
         codes = [spelled.get(text, np.nan if text.casefold() in MISSING else -1) for text in texts]
         found = np.array(codes, dtype=float)[encoded.indices.to_numpy()]
         if isinstance(column, np.ndarray) and column.dtype == object and None not in labels:
-            found[[cell is None or (isinstance(cell, float) and cell != cell) for cell in column]] = np.nan
+            found[[own is None or (isinstance(own, float) and own != own) for own in column]] = np.nan
     for row in np.flatnonzero(found < 0)[:1]:
         text = as_text(column[row : row + 1])[0].as_py()
         raise InputError(
             f"{table.label} {lines[row]}: {text!r:.60} in column {header!r} is not one of its labels; "
-            f"{suggest(text, [*map(_text, labels)])}"
+            f"{suggest(text, [*map(label_text, labels)])}"
         )
     return found
 
 
 def as_cells(labels: Sequence[Hashable]) -> pa.Array:
-    """As CSV. A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
-    texts = [
-        "'" * (_text(label).lstrip().startswith((*"=+-@",)) and not are_numbers([label])) + _text(label)
-        for label in labels
-    ]
-    return pa.array(['"' + t.replace('"', '""') + '"' if {*t} & {*',;"\t\r\n'} else t for t in texts])
-
-
-def _text(label: Hashable) -> str:
-    return label.name if isinstance(label, enum.Enum) else str(label)
+    """For CSV."""
+    return pa.array([cell(label_text(label)) for label in labels])
 
 
 def _spellings(label: Hashable) -> list[str]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from uvar.errors import InputError, suggest
+from uvar.files.array_table import ArrayTable
 from uvar.files.columns import Columns, KeyedTable
-from uvar.files.csv_table import CsvTable
 from uvar.files.sources import LogSource, Sources
 from uvar.files.streams import Notes, RowReader, Wanted
 from uvar.models.entries import stem
@@ -29,9 +29,9 @@ class Log:
         self.inputs = [] if self._is_static else self._input_streams()
         self.sensors = [self._sensor_stream(name) for name in (system.sensors if static is None else static)]
 
-    def truth(self, source: LogSource, names: Sequence[str]) -> Stream:
-        """A table of true values, with a column for at least one of `names`."""
-        columns = self.sources.open("truth", names, source)
+    def truth(self, source: LogSource, names: Sequence[str], pose: Mapping[str, str] | None = None) -> Stream:
+        """A table of true values, with a column for at least one of `names`. `pose` is as for `track`."""
+        columns = self.sources.open("truth", names, source, pose)
         labels = self._system.chain.labels if self._system.chain else {}
         found = {name: index for name in names if (index := columns.find(name)) is not None}
         wanted = [Wanted(name, index, None, labels.get(name, ())) for name, index in found.items()]
@@ -89,7 +89,8 @@ class Log:
             return None
         table, header, motion = columns.table, columns.file.time, self._system.motion
         index = columns.find_header(header)
-        needed = "dt" in motion.uses or header != "time" or (isinstance(table, CsvTable) and motion.equations)
+        is_file = not isinstance(table, ArrayTable)
+        needed = "dt" in motion.uses or header != "time" or (is_file and motion.equations)
         if index is None and needed:
             raise InputError(
                 f"{table.header_place}: there is no column {header!r} "
@@ -165,8 +166,8 @@ class Log:
             part
             for name, part in system.sensors.items()
             if columns.table is self.sources.arrays
-            or system.files[name] is file
-            or (file.path and file.path == system.files[name].path)
+            or system.files[name].place == file.place
+            or (file.path and (file.path, file.topic) == (system.files[name].path, system.files[name].topic))
         ]
 
     def _curve(self, curve: NamedCurve) -> Curve:

@@ -10,7 +10,7 @@ from uvar.compiled import Ints
 @dataclass(frozen=True)
 class Chunk:
     lines: Ints
-    columns: Sequence[Any]  # Arrow strings or NumPy arrays, in the order of the headers
+    columns: Sequence[Any]  # by header: Arrow strings or zoned times, NumPy arrays, or [row, lo or hi]
     broken: list[int]  # lines that were left out for having too few cells
 
 

@@ -1,6 +1,7 @@
 """A system whose states are finite, as plain tables and mechanisms."""
 
 import dataclasses
+import enum
 import math
 from collections.abc import Hashable, Mapping, Sequence, Sized
 from typing import Any
@@ -111,3 +112,7 @@ def may_start_numbers(listed: Any) -> bool:
 
 def are_numbers(values: Sequence[Any]) -> bool:
     return all(isinstance(value, int | float) and math.isfinite(value) for value in values)
+
+
+def label_text(label: Hashable) -> str:
+    return label.name if isinstance(label, enum.Enum) else str(label)

@@ -173,7 +173,11 @@ class Noise:
 
 @dataclass(frozen=True)
 class File:
-    """How to read one file of a log. `columns` maps the model's names to the file's headers."""
+    """How to read one file of a log. `columns` maps the model's names to the file's headers.
+
+    A `topic` has `fields` and a `stamp` in place of `columns` and `time`, which keep their defaults. So the
+    model also reads the same values from any other table, under its own names.
+    """
 
     path: str | None = None
     time: str = "time"
@@ -182,27 +186,48 @@ class File:
     max_age: Decimal | None = None
     unknown: Mapping[str, Bounds] = field(default_factory=dict)
     place: str = ""
+    topic: str | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)
+    stamp: str | None = None
+    where: Mapping[str, str | int] = field(default_factory=dict)
 
     @staticmethod
     def read(entry: Entry, is_input: bool) -> "File":
-        entry.only("path", "topic", "time", "columns", "max_age", "unknown")
-        if entry["topic"].value is not None:
-            raise entry["topic"].fail("ROS topics cannot be read yet; export the topic to CSV")
+        entry.only("path", "topic", "time", "columns", "where", "max_age", "unknown")
+        topic = entry["topic"].text()
+        if entry["where"].value is not None and not topic:
+            raise entry["where"].fail("where picks the messages of a bag, so it needs a topic")
         for key in ("max_age", "unknown"):
             if entry[key].value is not None and not is_input:
                 raise entry[key].fail(f"{key} applies only to the motion's input files")
         time = entry["time"]
         time = time.having({"column": time.value}) if isinstance(time.value, str) else time
         time.only("column", "unit")
+        headers = {name: header.text() or name for name, header in entry["columns"].items()}
         return File(
             entry["path"].text(),
-            time["column"].text() or "time",
+            "time" if topic else time["column"].text() or "time",
             TIME_UNITS.get(time["unit"].text(TIME_UNITS) or ""),
-            {name: header.text() or name for name, header in entry["columns"].items()},
+            {} if topic else headers,
             None if entry["max_age"].size() is None else Decimal(str(entry["max_age"].value)),
             {name: bounds.bounds() for name, bounds in entry["unknown"].items()},
             entry.place,
+            topic,
+            headers if topic else {},
+            time["column"].text() if topic else None,
+            dict(_conditions(entry["where"])),
         )
+
+
+def _conditions(entry: Entry, prefix: str = "") -> Iterator[tuple[str, str | int]]:
+    """TOML reads the key `header.frame_id` as a table in a table."""
+    for key, item in entry.items():
+        if isinstance(item.value, Mapping):
+            yield from _conditions(item, f"{prefix}{key}.")
+        elif isinstance(item.value, str | int):
+            yield f"{prefix}{key}", item.value
+        else:
+            raise item.fail("expected text in quotes, a whole number, true or false")
 
 
 @dataclass(frozen=True)

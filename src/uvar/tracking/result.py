@@ -1,6 +1,6 @@
 """What `track` returns, and gathering it from pieces."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvar.compiled import Flags, Floats
+from uvar.errors import extra
+from uvar.models.chains import label_text
 from uvar.tracking.tracker import Conflict, Outlier, Piece
 from uvar.tracking.truth import Score
 
@@ -52,8 +54,32 @@ class Track:
         """With `keep` and a probabilistic engine, the distribution at each row."""
         return [] if self.kind == "outer" else self.sets
 
+    def to_pandas(self) -> Any:
+        """A data frame with the columns of the CSV output."""
+        return extra("frames", "pandas", "to_pandas").DataFrame(self._columns(self.labels))
+
+    def to_polars(self) -> Any:
+        """A data frame with the columns of the CSV output. Labels become text."""
+        texts = {name: [*map(label_text, own)] for name, own in self.labels.items()}
+        return extra("frames", "polars", "to_polars").DataFrame(self._columns(texts))
+
+    def _columns(self, labels: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+        return as_columns(self.names, self.time, (self.estimate, self.lo, self.hi), self.status, labels)
+
     def __repr__(self) -> str:
         return f"Track({len(self.time)} rows of {', '.join(self.names)}; {len(self.conflicts)} conflicts)"
+
+
+def as_columns(
+    names: Sequence[str], time: Floats, values: Any, status: Any, labels: Mapping[str, Sequence[Any]]
+) -> dict[str, Any]:
+    """A result's columns. `values` is [estimate or lo or hi, row, quantity]."""
+    columns: dict[str, Any] = {"time": time}
+    for k, name in enumerate(names):
+        known = np.fromiter(labels.get(name, ()), object)
+        for end, own in zip(("", "_lo", "_hi"), values, strict=True):
+            columns[name + end] = known[own[:, k].astype(int)] if len(known) else own[:, k]
+    return columns | {"status": status}
 
 
 class Gatherer:

@@ -111,6 +111,8 @@ class Unrolled:
             shape = (len(present),) if len(present) > 1 else ()
             for row, (step, line) in enumerate(zip(steps[some].tolist(), lines[some].tolist(), strict=True)):
                 case, name = Filled(template, row), f"{sensor} row {line}"
+                if name in self.evidence:  # a message may have several rows
+                    name += f" ({rows[some][row]})"
                 self.network.adopt({name: shape}, self._parents(case, step), case)
                 self.evidence[name] = readings[:, row, 0].reshape(shape)
 

@@ -1,20 +1,18 @@
 """What `infer` found about a discrete network: for one case as a table or JSON, and for many as CSV."""
 
-import csv
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
 import numpy as np
 
 from uvar.files.networks.cases import Cases
+from uvar.files.spreadsheet import cell
 from uvar.inference.discrete import Discrete
 from uvar.inference.discrete_plan import TooLarge
 from uvar.inference.discrete_rows import Rows
 from uvar.inference.posterior import Posterior
 
-_FORMULA = re.compile(r"\s*[=@]|\s*[+-](?!(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\Z)|[\t\r]")
 _BATCH = 1000  # rows
 
 
@@ -71,7 +69,7 @@ def table(found: Mapping[str, Any]) -> str:
             if best is None
             else "Exact. The starred states together are the most probable explanation."
         ) + f"\nThe evidence has log-probability {round(found['log_evidence'], 12) + 0:.6g}."
-    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    rows = [[text if text.isprintable() else repr(text) for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join([*("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows), note])
 
@@ -85,19 +83,14 @@ def _chance(p: float) -> str:
 
 def write_rows(file: TextIO, cases: Cases, rows: Rows, as_sets: bool) -> None:
     """One row a case. A state's column has its probability, or with `as_sets` 1 where it is possible."""
-    writer = csv.writer(file, lineterminator="\n")
     states = [f"{name}={state}" for name, own in rows.states.items() for state in own]
     headers = [cases.unit, *(header for header, _ in cases.others), "status"]
-    writer.writerow(map(_inert, headers + ["log_evidence"] * (not as_sets) + states))
+    file.write(",".join(map(cell, headers + ["log_evidence"] * (not as_sets) + states)) + "\n")
     for start in range(0, len(rows), _BATCH):
         totals = rows.log_evidence[start : start + _BATCH]
         chances = np.hstack([array[start : start + _BATCH] for array in rows.marginals.values()])
         numbers = (chances > 0).astype(int) if as_sets else np.column_stack([totals, chances])
         for row, (total, cells) in enumerate(zip(totals, numbers.tolist(), strict=True), start):
             answers = ["exact", *cells] if total > -math.inf else ["conflict", *[""] * len(cells)]
-            writer.writerow([cases.places[row], *(_inert(own[row]) for _, own in cases.others), *answers])
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return "'" + text if _FORMULA.match(text) else text
+            copied = (cell(own[row]) for _, own in cases.others)
+            file.write(",".join(map(str, [cases.places[row], *copied, *answers])) + "\n")

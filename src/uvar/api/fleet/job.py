@@ -91,7 +91,7 @@ def _tracked(job: Job, system: "System", pickled: bytes, draft: Path) -> tuple[d
 
     start, opened = time.perf_counter(), Log(system, job.log)
     if "truth" in job.options:
-        opened.truth(job.options["truth"], system.names)
+        opened.truth(job.options["truth"], system.names, job.options.get("pose"))
     for target in job.targets.values():
         refuse_input(target, opened.sources.paths)
     # The inputs are read first, so a log that grows meanwhile is tracked again the next time.

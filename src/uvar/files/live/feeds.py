@@ -34,7 +34,7 @@ def input_columns(system: System) -> dict[str, list[str]]:
         return found or ({} if system.sensors else {"time": []})
 
     def gives(file: str, name: str) -> bool:
-        listed = name in system.files[file].unknown or name in system.files[file].columns
+        listed = name in {*(own := system.files[file]).unknown, *own.columns, *own.fields}
         return len(system.inputs) == 1 or name.startswith(f"{file}.") or listed
 
     owners = {name: next((file for file in system.inputs if gives(file, name)), "") for name in names}

@@ -1,0 +1,1 @@
+"""ROS bags as tables."""
