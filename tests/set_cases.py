@@ -66,6 +66,25 @@ POLYTOPE = Case(
     lambda s, o: uv.Polytope(A, B * s + A @ [o, o]), lambda p: (p @ A.T - B).max(axis=1), triangle_area()
 )
 ISLANDS = Case(islands, lambda p: np.hypot(abs(p[:, 0]) - 0.8, p[:, 1]) - 0.5, math.pi / 2, 2)
+# An L with a square hole, and a triangle beside it.
+RINGS = [
+    np.array([[-1.2, -1.1], [0.9, -1.1], [0.9, -0.2], [0.1, -0.2], [0.1, 1.0], [-1.2, 1.0]]),
+    np.array([[-0.9, -0.7], [-0.3, -0.7], [-0.3, -0.1], [-0.9, -0.1]]),
+    np.array([[0.5, 0.3], [1.3, 0.3], [0.5, 1.1]]),
+]
+
+
+def polygon(s, o):
+    shell, hole, triangle = (ring * s + o for ring in RINGS)
+    return uv.Polygon({"type": "MultiPolygon", "coordinates": [[shell, hole], [triangle]]})
+
+
+def polygon_height(p):
+    arms = np.minimum(box([-1.2, -1.1], [0.9, -0.2]).height(p), box([-1.2, -1.1], [0.1, 1]).height(p))
+    triangle = (p @ np.array([[-1, 0], [0, -1], [1, 1]]).T - [-0.5, -0.3, 1.6]).max(axis=1)
+    return np.minimum(np.maximum(arms, -box([-0.9, -0.7], [-0.3, -0.1]).height(p)), triangle)
+
+
 CASES = {
     "box": BOX,
     "ellipsoid": ELLIPSOID,
@@ -84,6 +103,7 @@ CASES = {
         BOX.area + CORNER.area + SPECK.area - 0.3 * 0.4,
         2,
     ),
+    "polygon": Case(polygon, polygon_height, 2.1 * 0.9 + 1.3 * 1.2 - 0.36 + 0.32, 2),
     "convex": Case(
         lambda s, o: uv.Ellipsoid([o, o], np.eye(2) * s * s) & uv.Polytope([1, 0], o),
         lambda p: np.maximum(np.hypot(*p.T) - 1, p[:, 0]),

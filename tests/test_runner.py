@@ -11,6 +11,7 @@ from uvar.tape.expr import Expr
 from uvar.tape.graph import Curve, Node, Tape, Variable
 from uvar.tape.operations import OPERATIONS
 from uvar.tape.runner import Routines, evaluate
+from uvar.tape.walls import Walls
 
 NAMES = [Variable("state", name) for name in "abc"]
 EDGES = [0, 5e-324, 1e-300, 1e-160, 0.5, 1, 2, np.pi / 2, np.pi, 708.5, 745, 1e6, 1e22, 1e160, 1e308, np.inf]
@@ -22,7 +23,8 @@ def test_each_operation_matches_numpy_whichever_arguments_vary(op):
     tape, rng, arity = Tape(), np.random.default_rng(0), OPERATIONS[op].arity
     args = [tape.variable(name) for name in NAMES[:arity]]
     curve = Curve.through([-1, 0.5, 2, 7], [3, 1, 4, 2]) if OPERATIONS[op].curve else None
-    root = tape.record(Node(op, tuple(args), curve))
+    walls = Walls([np.array([[-3.0, -2], [9, -1], [0, 7]])], 0) if OPERATIONS[op].walls else None
+    root = tape.record(Node(op, tuple(args), curve or walls))
     edges = np.array([*itertools.product(EDGES, repeat=arity)]).T
     scattered = rng.normal(size=(arity, 20_000)) * 10 ** rng.uniform(-3, 6, 20_000)
     points = np.hstack([edges, scattered, np.tile(np.arange(999) * np.pi / 2, (arity, 1))])

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import uvar as uv
+from uvar.sets.outlines import outline
 from uvar.views.layering import layout
-from uvar.views.outlines import Raster, outline
+from uvar.views.outlines import Raster
 
 PLANE = uv.Box([-np.inf] * 2, np.inf)
 DISC = uv.Ellipsoid([0, 0], np.eye(2))

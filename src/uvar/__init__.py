@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from uvar.sets.lazy import Convex, Implicit
     from uvar.sets.mixed import Mixed
     from uvar.sets.paving import Paving
+    from uvar.sets.polygon import Polygon
     from uvar.sets.polytope import Polytope
     from uvar.sets.sublevel import Sublevel
     from uvar.sets.union import Union
@@ -67,6 +68,7 @@ __all__ = [
     "Outcome",
     "Outlier",
     "Paving",
+    "Polygon",
     "Polytope",
     "Posterior",
     "Prediction",
@@ -125,6 +127,7 @@ _HOMES = {
     "Outcome": "api.fleet.job",
     "Outlier": "tracking.tracker",
     "Paving": "sets.paving",
+    "Polygon": "sets.polygon",
     "Polytope": "sets.polytope",
     "Posterior": "inference.posterior",
     "Prediction": "api.filter",

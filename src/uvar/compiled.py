@@ -107,6 +107,29 @@ def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 multiply_add: Callable[[float, float, float], float] = intrinsic(_multiply_add)
 
 
+def address(function: Callable[..., Any], *arguments: Any) -> int:
+    """Where a kernel is in this process, once compiled for arguments like these."""
+    dispatcher, kinds = cast(Any, function), tuple(map(numba.typeof, arguments))
+    dispatcher.compile(kinds)
+    built = dispatcher.overloads[kinds]
+    return int(built.library.get_pointer_to_function(built.fndesc.llvm_func_name))
+
+
+def _call_at(_: Any, where: Any, args: Any, like: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind = context.call_conv.get_function_type(like, tuple(args))
+        function = builder.inttoptr(builder.fptoui(values[0], ir.IntType(64)), kind.as_pointer())
+        given = cgutils.unpack_tuple(builder, values[1])
+        return context.call_conv.call_function(builder, function, like, tuple(args), given)[1]
+
+    return like(numba.float64, args, like), emit
+
+
+# Call the kernel at an `address`, which returns something like the last argument. It is not compiled into
+# its caller, so only those who need it wait for it. Nothing checks the types.
+call_at: Callable[[float, tuple[Any, ...], Any], Any] = intrinsic(_call_at)
+
+
 def switch(cases: Mapping[int, Callable[..., T]]) -> Callable[[int, tuple[Any, ...]], T]:
     """For compiled code: `switch(cases)(k, args)` is `cases[k](*args)`, as one jump table."""
 

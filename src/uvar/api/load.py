@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from uvar.errors import InputError
-from uvar.files import model_file
+from uvar.files import geojson, model_file
 from uvar.files.live import MAGIC
 from uvar.files.networks.names import is_network_file
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # tracking loads its model here, and needs no networks
 def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None, *, system: Any = None) -> Any:
     """The `Network` in a .bif, .xmlbif, .net, .xdsl or .uai file, gzipped or not; or a model file's `System`.
 
+    A .geojson or .json file gives a `Polygon`.
     `set` overrides a model file's keys, as in {"noise.dv.within": [-1, 1]}.
     A saved `Filter` is resumed. It needs its `system` again, unless its model file is still in place.
     """
@@ -29,6 +30,8 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None, *, 
     if system is not None:
         cause = "this is not a saved filter" if os.path.exists(path) else "there is no such file"
         raise InputError(f"{path}: {cause}, and system= is only for resuming one")
+    if geojson.is_map_file(path) and not set:
+        return geojson.read(path)
     if not is_network_file(path):
         return model_file.load(path, set)
     if set:

@@ -11,6 +11,7 @@ from uvar.files.output import replacing
 from uvar.inference.posterior import Posterior
 from uvar.models.network import Network
 from uvar.sets.base import Set
+from uvar.sets.geometries import as_set
 from uvar.tracking.result import Track
 from uvar.views import plots, subjects
 from uvar.views.report import ProbableReport, Report
@@ -47,7 +48,7 @@ def plot(
     """
     if run is not None and subject is not None:
         raise InputError("plot draws one subject, but got run= as well")
-    subject = subject if run is None else run
+    subject = as_set(subject) if run is None else run
     if overlay is not None:
         if not (isinstance(subject, Track) and isinstance(overlay, Track)) or subject.names != overlay.names:
             raise InputError("overlay lays one track over another, and both must have the same states")

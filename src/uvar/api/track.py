@@ -108,6 +108,7 @@ def track(
             skipped=opened.notes.skipped.messages(),
             snapshots={} if system.chain else snapshots.sets,
             overlay=other,
+            maps=system.maps,
             landmarks={name: table.by_key() for name, table in opened.keyed.items()},
         )
         if picture:

@@ -9,13 +9,14 @@ from pathlib import Path as FilePath
 from typing import Any
 
 from uvar.errors import InputError, suggest
+from uvar.files import geojson
 from uvar.models.entries import Entry, Path
 from uvar.models.system import System
 from uvar.tape.formulas import decimal
 
 MAX_BYTES = 1_000_000
 MAX_KEY_PARTS = 20
-_TABLES = "state noise constants define outputs tables motion sensors files outliers".split()
+_TABLES = "state noise constants define outputs tables maps motion sensors files outliers".split()
 _KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY}[ \t]*+){{{MAX_KEY_PARTS}}}")
 _NUMBER = re.compile(r"[+-]?(\d+\.\d*|\.?\d+)([eE][+-]?\d+)?")
@@ -49,13 +50,27 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
         moved, inputs, motion = ("motion", nested[0]), nested, motion[nested[0]]
     for _, sensor in model["sensors"].items():
         sensor.items()  # refuses a formula that stands outside any [sensors.FILE]
+    map_paths = [_read_map(item, FilePath(path).parent) for _, item in model["maps"].items()]
     rest: dict[str, Any] = {table: tables.get(table) for table in _TABLES if table not in ("state", "motion")}
     system = System(tables.get("state", {}), motion, inputs=inputs, locate=locate, **rest)
-    system.path = os.path.abspath(path)
+    system.path, system.map_paths = os.path.abspath(path), [*filter(None, map_paths)]
     for name, table in _names(tables).items():
         if name not in named and name not in system.vocabulary:
             raise InputError(f"{path}: cannot set {table}.{name}, which nothing uses; {suggest(name, named)}")
     return system
+
+
+def _read_map(entry: Entry, folder: FilePath) -> str | None:
+    """Put the polygon in a map's table in place of its path, and return that."""
+    if (given := entry.only("path", "polygon", "holes", "always")["path"].text()) is None:
+        return None
+    if entry.value.keys() & {"polygon", "holes"}:
+        raise entry.fail("a map has either a path or a polygon; leave one out")
+    try:
+        entry.value["polygon"] = geojson.read(folder / entry.value.pop("path"))
+    except InputError as error:
+        raise entry.child("path", given).fail(str(error)) from None
+    return os.path.abspath(folder / given)
 
 
 def read_given(texts: Iterable[str]) -> dict[str, Any]:

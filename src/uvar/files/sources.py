@@ -39,7 +39,7 @@ class Sources:
         }
         plain = {name: value for name, value in given.items() if name not in self._tables}
         self.arrays = ArrayTable("the log", plain) if plain else None  # they are one table for all files
-        self.paths = [Path(system.path)] if system.path else []  # every file that the run reads
+        self.paths = [Path(p) for p in (system.path, *system.map_paths) if p]  # every file that the run reads
         self._bags: dict[str, Bag] = {}
 
     @property

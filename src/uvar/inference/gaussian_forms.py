@@ -110,7 +110,7 @@ def _traced(mechanism: Mechanism, given: Floats) -> Form | None:
                 found[slot] = ends[0] if ends[0] == ends[1] else found[slot]
                 flat += [columns[slot]] * bool(ends[0] != ends[1])
         elif not any(moves):
-            found[slot] = rule(*inputs, *((data.xs, data.ys) if data else ())) if args else data.value
+            found[slot] = rule(*inputs, *(data.operands if data else ())) if args else data.value
         elif op == "where" and not moves[0]:
             found[slot] = inputs[1 if inputs[0] > 0 else 2]
         elif any(x is None for x in inputs):

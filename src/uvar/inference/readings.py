@@ -15,6 +15,7 @@ from uvar.models.outcomes import Outcome
 from uvar.sets.base import Set
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
+from uvar.sets.geometries import as_set
 
 _DOUBLE = np.dtype(float)
 
@@ -38,7 +39,7 @@ class Readings:
                 continue
             network.named([name])
             try:
-                self._read(name, value)
+                self._read(name, as_set(value))
             except InputError as error:
                 raise InputError(f"the reading of {name!r}: {error}") from None
         if not np.isfinite(joined(self.points.values())).all():

@@ -18,6 +18,7 @@ from uvar.errors import InputError
 from uvar.models.maps import Noisy, Shift, Term
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
+from uvar.sets.geometries import as_set
 from uvar.sets.values import Shape
 from uvar.tape.arrays import Exprs
 from uvar.tape.expr import Expr
@@ -102,7 +103,7 @@ class NodeTracer(RelationTracer):
         return super().between(lo, hi)
 
     def exprs(self, value: Any, shape: tuple[int, ...] = ()) -> Exprs:
-        return super().exprs(Finite([value]) if isinstance(value, str) else value, shape)
+        return super().exprs(Finite([value]) if isinstance(value, str) else as_set(value), shape)
 
     def draw(self, values: Any, shape: tuple[int, ...]) -> Exprs:
         if not isinstance(values, Finite) or values.shape or shape or not len(values):

@@ -18,6 +18,7 @@ from uvar.models.maps import Map, Relation
 from uvar.sets.base import Set, is_traced
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
+from uvar.sets.geometries import as_set
 from uvar.sets.mixed import Mixed
 from uvar.sets.values import Shape
 from uvar.tape.evaluation import at_points
@@ -38,7 +39,9 @@ class Outcome:
         if isinstance(result, np.ndarray) and result.dtype.kind == "U" and not result.ndim:
             result = result.item()  # np.where, on a finite parent's plain value
         self.tracer = tracer
-        self.result = Finite(sorted(result, key=repr)) if isinstance(result, set | frozenset) else result
+        self.result = (
+            Finite(sorted(result, key=repr)) if isinstance(result, set | frozenset) else as_set(result)
+        )
 
     def states(self) -> dict[Hashable, Relation | None] | None:
         """If there are only finitely many values: each one, with any condition on the continuous parents."""

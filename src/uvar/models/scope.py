@@ -30,7 +30,7 @@ class Scope:
         self.kinds = {"pi": "a built-in constant", "dt": "the time step"}
         self.values: dict[str, Exprs] = {"pi": np.array(lift(tape, PI))}
         self._uses: dict[str, Uses] = {}  # of each defined name
-        self.inputs = inputs
+        self.inputs, self.maps = inputs, dict[str, Any]()
         self.vector: str | None = None  # the state's name, if it is one vector
 
     def declare(self, name: str, kind: str, entry: Entry, value: Any = None) -> None:
@@ -64,7 +64,10 @@ class Scope:
         value = self.call(entry, uses) if callable(entry.value) else entry.value
         try:
             if isinstance(value, str):
-                return np.array(Formula(value).record(self.tape, lambda n: self._scalar(n, entry, uses)))
+                walls = {name: polygon.walls for name, polygon in self.maps.items()}
+                return np.array(
+                    Formula(value).record(self.tape, lambda n: self._scalar(n, entry, uses), walls)
+                )
             spread = size > 1 and (hasattr(value, "shape") or is_random(value)) and not shape_of(value)
             return self.tracer.exprs(value, (size,) if spread else ())
         except ValueError as error:
@@ -121,6 +124,8 @@ class Scope:
     def _scalar(self, name: str, entry: Entry, uses: Uses) -> Expr:
         if self.kinds.get(name) == "a table":
             raise InputError(f"{name!r} is a table; name one of its columns, as in {name}.x")
+        if name in self.maps:
+            raise InputError(f"{name!r} is a map; use it as in ray({name}, x, y, angle)")
         value = self._look_up(name, entry, uses)
         if value.ndim:
             raise InputError(f"{name!r} is a vector, which only a function can take")
@@ -134,7 +139,7 @@ class Scope:
 
         if self.kinds.get(name) == "a table" or (name in self.inputs and name not in self.kinds):
             return _Columns(name, column)
-        return column(name)
+        return self.maps[name] if name in self.maps else column(name)
 
 
 class _Columns(Traced):

@@ -14,6 +14,7 @@ from uvar.models.nodes import Node
 from uvar.models.system import System
 from uvar.models.templates import Drawn, Filled, Template, filled_in, state_map
 from uvar.sets.box import Box
+from uvar.tape.conditions import fresh
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tape.laws import Mechanism
 
@@ -58,8 +59,16 @@ class Static:
         self.budgets[tuple(row for row in rows if row in self.evidence)] = wrong
 
     def _add_unknowns(self) -> None:
-        for name, state in self.system.states.items():
-            self._add(name, 1, (), state_map(state, name in self.evidence))
+        names = [*self.system.states]
+        for k, (name, state) in enumerate(self.system.states.items()):
+            case, parents = state_map(state, name in self.evidence), []
+            if plans := [plan for plan in self.system.confines if max(plan.axes) == k]:
+                # The later of a map's two states is a child of the earlier.
+                region, parents = case.region, sorted({min(plan.axes) for plan in plans})
+                slots = {k: region.outputs[0]} | {j: fresh(region.tape) for j in parents}
+                kept = (plan.condition(region.tape, slots) for plan in plans)
+                case = Relation(region.having([*region.conditions, *kept], [*slots.values()]), False)
+            self._add(name, 1, tuple(names[j] for j in parents), case)
         for name, equation in self.system.outputs.equations.items():
             template = Template(self.tape, [equation], {}, {}, np.zeros((1, 1, 3)))
             self._add(name, 1, template.states, Filled(template, 0))
@@ -78,7 +87,7 @@ class Static:
 
 
 class RandomStatic(Static):
-    """Its maps are distributions. The `always` bounds of a state that has a sigma are a reading of it."""
+    """Its maps are distributions. A floor plan is a reading, as is `always` on a state that has a sigma."""
 
     def __init__(self, system: System, curves: Mapping[NamedCurve, Curve], given: Mapping[str, Any]) -> None:
         self._model = Generative(system, curves)
@@ -101,6 +110,11 @@ class RandomStatic(Static):
                 own = self.evidence.get(name, always := Box(*state.always))
                 if isinstance(own, Box) or not always.contains(own):
                     self.evidence[name] = always & (own if isinstance(own, Box) else Box(own, own))
+        for k, plan in enumerate(self.system.confines, 1):
+            overstep = plan.condition(self._model.tape, self._model.states).slot
+            mechanism, states, _ = self._part(Mechanism(self._model.tape, (overstep,), (), {}), [0])
+            self._add(name := f"always in map {k}", 1, states, Drawn(mechanism, []))
+            self.evidence[name] = Box(-np.inf, 0)
         for k, name in enumerate(self.system.outputs.equations):
             mechanism, states, _ = self._part(self._model.outputs, [k])
             self._add(name, 1, states, Drawn(mechanism, []))

@@ -7,7 +7,7 @@ import numpy as np
 
 from uvar.distributions.discrete import Table
 from uvar.errors import InputError, suggest
-from uvar.models import declarations, rules
+from uvar.models import declarations, floor_plans, rules
 from uvar.models.chains import MAX_STATES, Chain, is_listed, may_start_numbers
 from uvar.models.entries import UNBOUNDED, Bounds, Entry, File, Outliers, Path, State
 from uvar.models.parts import Equation, Part, read_motion, read_outputs, read_sensor
@@ -36,8 +36,11 @@ class System:
     formula, give its text or a NumPy function; wherever it has `within`, a `Box` or a distribution
     will do. If `start` is just one of those, the state is one vector and each function's first argument.
     A start that is a `Categorical` or `Finite` makes the states finite, if the motion keeps to a list.
+    `always` is a `Box` for each state by its name, or a `Polygon` for two, as in {("x", "y"): floor}.
     """
 
+    maps: Sequence[floor_plans.FloorPlan] = ()  # those that two states always lie in, or that rays read
+    map_paths: Sequence[str] = ()  # the files that they came from
     chain: Chain | None = None  # if the states are finite
     period: float | None = None  # the seconds that each step must last, if the motion holds for no others
 
@@ -55,7 +58,8 @@ class System:
         tables: Mapping[str, Any] | None = None,
         files: Mapping[str, Any] | None = None,
         outliers: Mapping[str, Any] | None = None,
-        always: Box | Mapping[str, Box] | None = None,
+        maps: Mapping[str, Any] | None = None,
+        always: Any = None,
         angles: Sequence[int | str] = (),
         locate: Callable[[Path], str] = ".".join,
     ) -> None:
@@ -71,12 +75,14 @@ class System:
         if isinstance(start, Box) or is_random(start) or is_listed(start):
             vector = _vector_name([moves, *senses.values()])
             start, always = {vector: start}, {vector: always} if isinstance(always, Box) else always
+        bounds, polygons = floor_plans.split_always(entry("always", always))
         states, results = entry("state", start), entry("outputs", outputs)
         if isinstance(start, Mapping) and start and all(map(is_listed, start.values())):
             from uvar.models.chain_tracing import ChainScope
 
             finite = ChainScope(states, self.inputs)
             others = {"noise": noise, "define": define, "always": always, "angles": np.size(angles)}
+            others["maps"] = maps
             others["formula as text"] = _has_text([motion, sensors, outputs])
             extra = [name for name, value in others.items() if value]
             if extra and not finite.may_be_continuous:
@@ -96,9 +102,12 @@ class System:
                     "these states are finite, so every other must be too; "
                     "beside continuous ones, give a Categorical of numbers"
                 )
-        self.states = declarations.declare_states(
-            scope, states, entry("always", always), entry("angles", angles)
-        )
+        self.states = declarations.declare_states(scope, states, bounds, entry("angles", angles))
+        for name, polygon, chosen in floor_plans.read_maps(entry("maps", maps)):
+            scope.declare(name, "a map", entry("maps", maps)[name])
+            scope.maps[name] = polygon
+            polygons += [] if chosen.value is None else [(polygon, chosen)]
+        self.maps = [floor_plans.confine(self.states, *own) for own in polygons]
         noises = declarations.declare_variables(scope, "noise", entry("noise", noise))
         declarations.declare_constants(scope, entry("constants", constants))
         self.tables = declarations.declare_tables(scope, entry("tables", tables))
@@ -111,6 +120,7 @@ class System:
         self.outputs = read_outputs(scope, results)
         self.files = self._read_files(entry("files", files))
         self.outliers = self._read_outliers(entry("outliers", outliers))
+        self.maps += floor_plans.read_by_rays(self.tape, self.states, self.maps)
 
         self.noises = rules.settle_noises(self.tape, noises, self.motion, self.sensors.values())
         self.noises |= rules.inline_noises(scope, entry("noise", noise), self.parts)
@@ -145,6 +155,11 @@ class System:
     @property
     def angles(self) -> list[bool]:
         return [s.angle for s in self.states.values()] + [e.angle for e in self.outputs.equations.values()]
+
+    @property
+    def confines(self) -> list[floor_plans.FloorPlan]:
+        """The maps that two states always lie in."""
+        return [plan for plan in self.maps if plan.always]
 
     @property
     def parts(self) -> list[Part]:

@@ -102,8 +102,10 @@ class _Maps:
         regions = [part.region.onto(tape) for part in parts]
         conditions = tuple(condition for region in regions for condition in region.conditions)
         is_exact = all(state.slot is None for state in self._system.states.values())
-        whole = Region(tape, conditions, tuple(region.outputs[0] for region in regions), is_exact)
-        sets = Relation(whole, all(part.is_definite for part in parts))
+        states = tuple(region.outputs[0] for region in regions)
+        kept = tuple(plan.condition(tape, states) for plan in self._system.confines)
+        whole = Region(tape, conditions + kept, states, is_exact)
+        sets = Relation(whole, not kept and all(part.is_definite for part in parts))
         return Step(sets, self._chances(lambda model: model.start, {}, (), has_parents=False))
 
     def motion(self, k: int) -> Step:
@@ -161,6 +163,9 @@ class _Maps:
             for slot, state in zip(region.outputs, system.states.values(), strict=False)
             if part is system.motion and not (state.angle and np.ptp(state.always) >= math.tau)
             for limit in limits(region.tape, slot, state.always)
+        ]
+        kept += [
+            plan.condition(region.tape, region.outputs) for plan in system.confines if part is system.motion
         ]
         return Relation(region.having([*region.conditions, *kept]), False) if kept else sets
 

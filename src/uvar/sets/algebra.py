@@ -8,6 +8,7 @@ from uvar.errors import InputError
 from uvar.sets import regions
 from uvar.sets.base import Set, is_traced
 from uvar.sets.finite import Finite
+from uvar.sets.geometries import as_set
 from uvar.sets.lazy import Implicit, set_of
 from uvar.sets.mixed import has_labels, mixed_product
 from uvar.sets.near import Near
@@ -126,6 +127,7 @@ def plus(a: Set, b: Set) -> Set:
 
 def product(*sets: Set) -> Set:
     """The set of vectors that join one point of each set, in order."""
+    sets = (*map(as_set, sets),)
     if (tracer := Tracer.active()) and is_traced(*sets):
         return Traced(tracer, np.concatenate([tracer.exprs(part).ravel() for part in sets]))  # type: ignore[return-value]
     if not sets or not all(isinstance(part, Set) for part in sets):

@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
+from uvar.sets.geometries import Exportable, as_set
 from uvar.sets.values import Shape, Uncertain
 from uvar.sets.verdicts import Verdict, verdict
 from uvar.tape.tracing import Traced, Tracer
 
 if TYPE_CHECKING:
-    from uvar.sets import algebra, near, queries
+    from uvar.sets import algebra, near, queries, shadows
     from uvar.sets.box import Box
     from uvar.sets.near import Near
     from uvar.sets.paving import Paving
@@ -26,10 +27,12 @@ if TYPE_CHECKING:
     from uvar.tape.graph import Tape
     from uvar.tape.laws import Law
 else:
-    from uvar.sets.deferred import algebra, near, queries
+    from uvar.sets.deferred import algebra, near, queries, shadows
+
+_FROM_SHAPELY = {"intersection": np.bitwise_and, "union": np.bitwise_or}  # what its own & and | call
 
 
-class Set(Uncertain):
+class Set(Uncertain, Exportable):
     """A set of numbers, vectors or labels. Its `kind` is "exact", or "outer" if it only encloses one.
 
     Operators are set algebra: `a & b`, `a | b`, `a + b`, `a - b`, `2 * a` and `M @ a`.
@@ -171,7 +174,8 @@ class Set(Uncertain):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(value, Traced) for value in inputs):
             return NotImplemented
-        tracer = Tracer.active()
+        tracer, inputs = Tracer.active(), (*map(as_set, inputs),)
+        ufunc = _FROM_SHAPELY.get(ufunc.__name__, ufunc)
         joins_sets = ufunc in (np.bitwise_and, np.bitwise_or) and all(isinstance(x, Set) for x in inputs)
         if tracer is not None and not joins_sets:
             return Traced(tracer, []).__array_ufunc__(ufunc, method, *inputs, **options)
@@ -195,6 +199,9 @@ class Set(Uncertain):
     def _members(self, n: int, rng: np.random.Generator) -> Any:
         """Up to `n` of them."""
         return queries.members(self, n, rng)
+
+    def _exported(self, axes: list[int]) -> Any:
+        return shadows.exported(self, axes)
 
     def _plain(self) -> Set:
         """The same set, in the form that algebra should use."""

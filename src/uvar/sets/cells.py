@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,16 +10,19 @@ from numpy.typing import ArrayLike
 from uvar.compiled import Flags, Floats, Ints
 from uvar.errors import InputError
 from uvar.sets.box import Box
+from uvar.sets.geometries import Exportable, covering
+from uvar.sets.outlines import cut_box
 from uvar.solvers.polygons import DX, DY, QUARTER, SIDES
 
 _DIRECTIONS = np.stack([DX, DY], axis=1)
 _TURN = 2 * math.pi
 _SLACK = 2.0**-48  # covers the rounding of a membership test, relative to its terms
+_SIDES = 32  # of the outline of a cell that has no polygon
 _MAX_COPIES = 64  # a polygon that spans more turns than this is not consulted
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Cells:
+class Cells(Exportable):
     """An outer bound on the possible states: a union of boxes, each cut by polygons over pairs of states."""
 
     boxes: Floats  # [cell, state, lo or hi]
@@ -31,6 +35,10 @@ class Cells:
 
     def __repr__(self) -> str:
         return f"Cells({len(self.boxes)} cells within {self.bounds()})" if len(self.boxes) else "Cells(empty)"
+
+    @property
+    def dimension(self) -> int:
+        return len(self.angles)
 
     def is_empty(self) -> bool:
         return not len(self.boxes)
@@ -81,6 +89,24 @@ class Cells:
                 corners = np.clip(points, corners[0], corners[2])
             shapes += [corners] if np.isfinite(corners).all() else []
         return shapes
+
+    def _exported(self, axes: list[int]) -> Any:
+        return covering([cut_box(box[axes], *self._sides(cell, axes)) for cell, box in enumerate(self.boxes)])
+
+    def _sides(self, cell: int, axes: list[int]) -> tuple[Floats, Floats]:
+        """Normals and heights of half planes that hold a cell's shadow."""
+        for pair, frame, h in zip(self.planes.tolist(), self.frames, self.polygons[cell], strict=False):
+            if sorted(pair) == sorted(axes):
+                rounding = _SLACK * np.abs(frame).sum(axis=0) @ np.abs(self.boxes[cell, pair]).max(axis=1)
+                return (_DIRECTIONS @ frame)[:, :: 1 if pair == axes else -1], h + rounding
+        return np.zeros((0, 2)), np.zeros(0)
+
+    def _round(self, axes: list[int]) -> Floats:
+        """Directions over all the states, which go evenly round the first box's shadow."""
+        turns, widths = np.arange(_SIDES) * (_TURN / _SIDES), np.diff(self.boxes[0, axes])[:, 0]
+        normals, units = np.zeros((_SIDES, self.dimension)), np.where(widths > 1e-150, widths, 1)
+        normals[:, axes] = np.column_stack([np.cos(turns), np.sin(turns)]) / units
+        return normals
 
     def _some(self, which: Flags) -> "Cells":
         return dataclasses.replace(self, boxes=self.boxes[which], polygons=self.polygons[which])

@@ -12,4 +12,4 @@ class _Deferred:
         return getattr(importlib.import_module(self._name), attribute)
 
 
-algebra, near, queries = map(_Deferred, ("algebra", "near", "queries"))
+algebra, near, queries, shadows = map(_Deferred, ("algebra", "near", "queries", "shadows"))

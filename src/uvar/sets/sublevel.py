@@ -8,6 +8,7 @@ import numpy as np
 from uvar.errors import InputError
 from uvar.sets import parameters
 from uvar.sets.base import Set, is_traced
+from uvar.sets.geometries import as_set
 from uvar.sets.lazy import Implicit
 from uvar.sets.near import Near
 from uvar.sets.regions import unscaled
@@ -26,7 +27,7 @@ class Sublevel(Implicit):
     """
 
     def __new__(cls, f: Callable[[Any], Any], level: Any, domain: Any) -> Any:
-        if not callable(f) or not isinstance(domain, Set | Traced):
+        if not callable(f) or not isinstance(domain := as_set(domain), Set | Traced):
             raise InputError(f"Sublevel needs a function, a level and a set, but got {f!r} and {domain!r}")
         active = Tracer.active()
         tracer = active or Tracer(Tape())

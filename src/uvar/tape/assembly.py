@@ -7,6 +7,7 @@ import numpy as np
 
 from uvar.tape.graph import Number, Tape, Variable
 from uvar.tape.machine import CODES, KNOWN, NUMBER, RECALL, STATE, Machine
+from uvar.tape.operations import OPERATIONS
 
 
 class Routine(NamedTuple):
@@ -24,6 +25,7 @@ class Assembler:
         self._noises = noises
         self._code: list[tuple[int, ...]] = []
         self._numbers = [0.0, 0.0]
+        self._tables: dict[object, int] = {}  # where each map's is among the numbers
         self._rows = 1
 
     def add(
@@ -49,7 +51,7 @@ class Assembler:
             op, args, data = self.tape.nodes[slot]
             rows[slot], top = (free.pop(), top) if free else (top, top + 1)
             sources = [after.rows[s] for s in data] if after and op == "recall" else [rows[a] for a in args]
-            code, datum = self._encode(slot, known)
+            code, datum = self._encode(slot, known, sources)
             self._code.append((code, rows[slot], *[*sources, 0, 0, 0][:3], datum))
             free += [rows[arg] for arg in set(args) - kept if last_use[arg] == slot]
         self._rows = max(self._rows, top)
@@ -63,7 +65,7 @@ class Assembler:
             np.zeros((self._rows, columns), dtype=bool),
         )
 
-    def _encode(self, slot: int, known: Sequence[str]) -> tuple[int, int]:
+    def _encode(self, slot: int, known: Sequence[str], sources: list[int]) -> tuple[int, int]:
         op, _, data = self.tape.nodes[slot]
         at = len(self._numbers)
         if isinstance(data, Variable) and data.kind == "state":
@@ -75,6 +77,12 @@ class Assembler:
             return NUMBER, at
         if op == "recall":
             return RECALL, 0
+        if OPERATIONS[op].walls:
+            if data not in self._tables:
+                self._tables[data] = at
+                self._numbers += data.table.tolist()
+            self._numbers += [*data.interval_rule(op), self._tables[data], sources[-1]]
+            return CODES[op], len(self._numbers) - 4
         if data is not None:
             self._numbers += [len(data.xs), *data.xs, *data.ys]
         return CODES[op], at

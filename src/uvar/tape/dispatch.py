@@ -12,10 +12,10 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic, is_jitted
 
-from uvar.compiled import Floats, inlined
+from uvar.compiled import Floats, call_at, inlined
 from uvar.tape.operations import OPERATIONS, Operation
 
-# A line is (code, result, three arguments), which are places in one array of cells. Among columns, a
+# A line is (code, result, four arguments), which are places in one array of cells. Among columns, a
 # place is the start of a row, but the last argument of a name that ends in FIXED is a single cell.
 FIXED = " by a cell"
 _POINTS = {name: operation for name, operation in OPERATIONS.items() if operation.point}
@@ -34,6 +34,13 @@ def _curve(cells: Floats, at: int) -> tuple[Floats, Floats]:
     return cells[at + 1 : at + 1 + size], cells[at + 1 + size : at + 1 + 2 * size]
 
 
+@inlined
+def _on_map(cells: Floats, at: int, x: float, y: float, angle: float) -> float:
+    """At `at` are a kernel's address, a task for that, and where the map's table starts."""
+    value: float = call_at(cells[at], (int(cells[at + 1]), cells[int(cells[at + 2]) :], x, y, angle), x)
+    return value
+
+
 @functools.cache
 def _compiled(rule: Any) -> Any:
     is_ready = is_jitted(rule) or rule.__module__.startswith("numpy")
@@ -41,9 +48,9 @@ def _compiled(rule: Any) -> Any:
 
 
 def _emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-    """`values` are the cells, a line's five numbers and, among columns, their count."""
+    """`values` are the cells, a line's six numbers and, among columns, their count."""
     typing, array = context.typing_context, signature.args[0]
-    cells, code, result, *places = values[:6]
+    cells, code, result, *places = values[:7]
     data = context.make_array(array)(context, builder, cells).data
 
     def call(rule: Any, kinds: list[Any], args: list[Any]) -> Any:
@@ -54,9 +61,9 @@ def _emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         return builder.gep(data, [place if column is None else builder.add(place, column)], inbounds=True)
 
     def each(body: Callable[[Any], None]) -> None:
-        if len(values) == 6:
+        if len(values) == 7:
             return body(None)
-        with cgutils.for_range(builder, values[6]) as loop:
+        with cgutils.for_range(builder, values[7]) as loop:
             return body(loop.index)
 
     def case(operation: Operation, is_fixed: bool) -> None:
@@ -80,6 +87,14 @@ def _emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
             with builder.if_then(builder.fcmp_unordered("uno", value, value)):
                 apply(operation.point, column)
 
+        def on_map(column: Any) -> None:
+            given = [cells, places[len(rows)], *(builder.load(cell(rows[k], column)) for k in (0, 1, -1))]
+            builder.store(
+                call(_on_map, [array, numba.int64, *[numba.float64] * 3], given), cell(result, column)
+            )
+
+        if operation.walls:
+            return each(on_map)
         if not operation.quick:
             return each(lambda column: apply(operation.scalar or operation.point, column))
         failures = cgutils.alloca_once_value(builder, code.type(0))
@@ -90,7 +105,7 @@ def _emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
     done = builder.append_basic_block("done")
     table = builder.switch(code, done)
     for name, number in CODES.items():
-        if len(values) > 6 or name in _POINTS:
+        if len(values) > 7 or name in _POINTS:
             table.add_case(number, block := builder.append_basic_block("case"))
             builder.position_at_end(block)
             case(_POINTS.get(name) or _BY_CELL[name], name in _BY_CELL)
@@ -98,12 +113,12 @@ def _emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
     builder.position_at_end(done)
 
 
-def _on_cells(_: Any, cells: Any, code: Any, z: Any, a: Any, b: Any, c: Any) -> Any:
-    return numba.void(cells, *[numba.int64] * 5), _emit
-
-
-def _on_rows(_: Any, cells: Any, code: Any, z: Any, a: Any, b: Any, c: Any, count: Any) -> Any:
+def _on_cells(_: Any, cells: Any, code: Any, z: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return numba.void(cells, *[numba.int64] * 6), _emit
+
+
+def _on_rows(_: Any, cells: Any, code: Any, z: Any, a: Any, b: Any, c: Any, d: Any, count: Any) -> Any:
+    return numba.void(cells, *[numba.int64] * 7), _emit
 
 
 on_cells: Callable[..., None] = intrinsic(_on_cells)

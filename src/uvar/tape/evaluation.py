@@ -22,7 +22,7 @@ def at_points(tape: Tape, roots: Sequence[int], values: Mapping[Variable, ArrayL
             if not args:
                 found[slot] = np.asarray(data.value if op == "number" else values[data], dtype=float)
             elif rule := OPERATIONS[op].point:
-                found[slot] = rule(*(found[arg] for arg in args), *((data.xs, data.ys) if data else ()))
+                found[slot] = rule(*(found[arg] for arg in args), *(data.operands if data else ()))
     return [found[root] for root in roots]
 
 

@@ -3,7 +3,7 @@
 import ast
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -76,8 +76,8 @@ class Formula:
     def names(self) -> set[str]:
         return {node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name)}
 
-    def record(self, tape: Tape, look_up: Callable[[str], Expr]) -> Expr:
-        """`look_up` gives the meaning of a name, such as "x" or "landmarks.x"."""
+    def record(self, tape: Tape, look_up: Callable[[str], Expr], maps: Mapping[str, Any] = {}) -> Expr:
+        """`look_up` gives the meaning of a name, such as "x" or "landmarks.x". `maps` has maps' walls."""
 
         def visit(node: ast.AST, depth: int) -> Expr:
             if depth > MAX_DEPTH:
@@ -106,6 +106,12 @@ class Formula:
                     return where(inner(test), inner(body), inner(orelse))
                 case ast.Call(ast.Name("interp"), [x, ast.List(xs), ast.List(ys)], []):
                     return interp(inner(x), *([self._literal(item) for item in c] for c in (xs, ys)))
+                case ast.Call(ast.Name("ray"), [ast.Name(name), x, y, angle], []):
+                    if name not in maps:
+                        raise InputError(f"there is no map {name!r} under [maps]; {suggest(name, maps)}")
+                    return inner(x).apply("ray", inner(y), inner(angle), data=maps[name])
+                case ast.Call(ast.Name("ray") | ast.Attribute(attr="ray")):
+                    raise InputError("write a ray as ray(MAP, x, y, angle), with a map's name from [maps]")
                 case ast.Call(ast.Name(name), args, []):
                     return _function(name, len(args))(*map(inner, args))
                 case ast.Call(ast.Attribute(ast.Name("np" | "numpy" | "math"), name)) if name in CALLS:
@@ -158,7 +164,7 @@ def _operator(op: ast.AST) -> Callable[..., Expr]:
 
 def _function(name: str, count: int) -> Callable[..., Expr]:
     if name not in CALLS:
-        raise InputError(f"unknown function {name!r}; {suggest(name, CALLS)}")
+        raise InputError(f"unknown function {name!r}; {suggest(name, [*CALLS, 'ray'])}")
     function, fewest, most = CALLS[name]
     if not fewest <= count <= most:
         wanted = fewest if fewest == most else f"{fewest} to {most}"

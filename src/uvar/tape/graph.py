@@ -60,6 +60,11 @@ class Curve:
     xs: Floats
     ys: Floats
 
+    @property
+    def operands(self) -> tuple[Floats, Floats]:
+        """What an operation's `point` rule takes after its arguments."""
+        return self.xs, self.ys
+
     @staticmethod
     def through(xs: Any, ys: Any) -> "Curve":
         """The curve through some points, given in any order."""

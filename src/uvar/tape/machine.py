@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from uvar.compiled import Flags, Floats, Ints, inlined, internal, switch
+from uvar.compiled import Flags, Floats, Ints, call_at, inlined, internal, switch
 from uvar.interval.rounding import EMPTY, Interval, is_empty, outward
 from uvar.tape.operations import OPERATIONS, Operation
 
@@ -16,13 +16,16 @@ from uvar.tape.operations import OPERATIONS, Operation
 CODES = {name: code for code, name in enumerate(OPERATIONS)}
 NUMBER, STATE, KNOWN, RECALL = -1, -2, -3, -4
 _FIRST_CONSTRAINT = CODES["equal"]
+_FIRST_ON_MAP = CODES["ray"]
 _INTERP = CODES["interp"]
 _ARITY = tuple(operation.arity for operation in OPERATIONS.values())
 
 
 class Machine(NamedTuple):
     code: Ints
-    numbers: Floats  # constants as (lo, hi); curves as a length, the knots and the values
+    # Constants as (lo, hi). Curves as a length, the knots and the values. For an operation on a map: its
+    # kernel's address, a task for that, where the map's table starts, and the row of a fourth argument.
+    numbers: Floats
     values: Floats  # [row, lo or hi, column]
     narrowed: Flags  # [row, column]: `backward` has cut this value, so the constraints need it
 
@@ -41,6 +44,14 @@ def put(values: Floats, row: int, column: int, value: Interval) -> None:
 def _curve(numbers: Floats, at: int) -> tuple[Floats, Floats]:
     size = int(numbers[at])
     return numbers[at + 1 : at + 1 + size], numbers[at + 1 + size : at + 1 + 2 * size]
+
+
+@inlined
+def _on_map(numbers: Floats, at: int, task: int, given: tuple[Interval, ...]) -> tuple[Interval, ...]:
+    """From four intervals to three: the narrowed arguments if the task is 0, and otherwise a result first."""
+    table = numbers[int(numbers[at + 2]) :]
+    found: tuple[Interval, ...] = call_at(numbers[at], (task, table, given), (EMPTY, EMPTY, EMPTY))
+    return found
 
 
 def _sweep(operation: Operation) -> Callable[..., None]:
@@ -98,6 +109,11 @@ def forward(machine: Machine, start: int, stop: int, boxes: Floats, known: Float
         elif op == RECALL:
             for j in range(count):
                 put(values, z, j, get(values, a, j) if narrowed[b, j] else EMPTY)
+        elif _FIRST_ON_MAP <= op < _FIRST_CONSTRAINT:
+            c, d = code[line, 4], int(numbers[at + 3])
+            for j in range(count):
+                given = get(values, a, j), get(values, b, j), get(values, c, j), get(values, d, j)
+                put(values, z, j, _on_map(numbers, at, int(numbers[at + 1]), given)[0])
         else:
             _forward_rule(op, (values, count, z, a, b, code[line, 4], numbers, at))
 
@@ -141,6 +157,8 @@ def backward(machine: Machine, start: int, stop: int, boxes: Floats, known: Floa
             if op == _INTERP:
                 xs, ys = _curve(numbers, code[line, 5])
                 p = _interp_back(result, p, xs, ys)
+            elif _FIRST_ON_MAP <= op < _FIRST_CONSTRAINT:
+                p, q, r = _on_map(numbers, code[line, 5], 0, (p, q, r, result))
             elif arity == 1:
                 p = _unary_back(op, (result, p))
             elif arity == 2:

@@ -35,6 +35,7 @@ class Operation(NamedTuple):
     curve: bool = False  # the compiled rules take the knots and values as well
     scalar: Callable[..., float] | None = None  # `point` on one number, if Numba cannot compile that
     quick: Callable[..., float] | None = None  # the same, to try first: NaN leaves the answer to `point`
+    walls: bool = False  # its data is a map's `Walls`, which compiles the rules when they are needed
 
 
 def _mid(a: Expr) -> Expr:
@@ -145,6 +146,47 @@ def _bearing_back(_: Interval, y: Interval, x: Interval, angle: Interval) -> tup
     return bearings.bearing_back(y, x, angle)
 
 
+def _of_walls(z: Expr, op: str, *others: Expr) -> Expr:
+    """Another operation on the same map and arguments."""
+    _, (first, *rest), walls = z.tape.nodes[z.slot]
+    return z.at(first).apply(op, *map(z.at, rest), *others, data=walls)
+
+
+def _ray_partials(z: Expr, x: Expr, y: Expr, angle: Expr) -> Sequence[Term]:
+    normal = _of_walls(z, "facing")
+    steep = -1 / (angle - normal).apply("cos")
+    return steep * normal.apply("cos"), steep * normal.apply("sin"), z * (angle - normal).apply("tan")
+
+
+def _ray_line(z: Expr, x: Expr, y: Expr, angle: Expr) -> Line:
+    """Along any normal, the depth of the ray's end is that of its start plus z cos(angle - normal).
+
+    That holds across jumps too, where the depths lie far apart.
+    """
+    normal, middle = _of_walls(z, "slant", z), _mid(angle)
+    steep, swing = 1 / (middle - normal).apply("cos"), z * (angle - normal).apply("sin")
+    offset = _of_walls(z, "depth", z) + (swing - _mid(swing)) * (angle - middle) - _mid(swing) * middle
+    return (-steep * normal.apply("cos"), -steep * normal.apply("sin"), steep * _mid(swing)), steep * offset
+
+
+def _overstep_partials(z: Expr, x: Expr, y: Expr) -> Sequence[Expr]:
+    return [_of_walls(z, "outward").apply(op) for op in ("cos", "sin")]
+
+
+def _overstep_line(z: Expr, x: Expr, y: Expr) -> Line:
+    slopes, offset = _overstep_partials(z, x, y), _mid(x).apply("overstep", _mid(y), data=_curve(z))
+    for slope, a in zip(slopes, (x, y), strict=True):
+        offset += (slope - _mid(slope)) * (a - _mid(a)) - _mid(slope) * _mid(a)
+    return [*map(_mid, slopes)], offset
+
+
+def _on_map(name: str, arity: int, partials: Callable[..., Any], **rest: Any) -> dict[str, Operation]:
+    def point(*args: Any) -> Any:
+        return args[-1].at_points(name, *args[:-1])
+
+    return {name: Operation(arity, None, None, point, partials, walls=True, **rest)}
+
+
 def _entry(module: Any, name: str, point: Any, partials: Callable[..., Any], **rest: Any) -> Operation:
     arity = partials.__code__.co_argcount - 1
     return Operation(arity, getattr(module, name), getattr(module, name + "_back"), point, partials, **rest)
@@ -240,6 +282,14 @@ OPERATIONS: dict[str, Operation] = {
     "middle": Operation(1, rounding.middle),
     "lower_end": Operation(1, rounding.lower_end),
     "upper_end": Operation(1, rounding.upper_end),
+    # On a map. `tape/walls.py` says what each means.
+    **_on_map("ray", 3, _ray_partials, line=_ray_line, smooth=lambda z, *_: _of_walls(z, "one_wall")),
+    **_on_map("facing", 3, lambda *_: (0, 0, 0)),
+    **_on_map("overstep", 2, _overstep_partials, line=_overstep_line),
+    **_on_map("outward", 2, lambda *_: (0, 0)),
+    "one_wall": Operation(3, None, walls=True),
+    **dict.fromkeys(("slant", "depth"), Operation(4, None, walls=True)),
+    **dict.fromkeys(("inside_x", "inside_y"), Operation(2, None, walls=True)),
     # Constraints have no value; they only narrow their arguments.
     "equal": Operation(2, None, _equal_back),
     "congruent": Operation(2, None, _congruent_back),

@@ -115,7 +115,7 @@ class Evaluator:
         with np.errstate(all="ignore"):
             for op, curve, results, args, *_ in self._batches:
                 rule: Any = OPERATIONS[op].point
-                values[results] = rule(*values[args], *((curve.xs, curve.ys) if curve else ()))
+                values[results] = rule(*values[args], *(curve.operands if curve else ()))
         return values
 
     def _entries(self, nodes: Ints) -> tuple[Ints, Ints]:

@@ -23,6 +23,7 @@ from uvar.compiled import Floats, Ints, inlined, internal, kernel
 from uvar.tape.dispatch import CODES, FIXED, on_cells, on_rows
 from uvar.tape.evaluation import at_points
 from uvar.tape.graph import Tape
+from uvar.tape.operations import OPERATIONS
 
 CHUNK = 256  # columns at a time, so that the live rows stay in the nearest cache
 _ROW = CHUNK + 8  # or rows would compete for the same lines of that cache
@@ -46,6 +47,7 @@ class Routines:
         self._spans: list[list[int]] = []
         self._cells: list[float] = []
         self._rows: list[int] = []  # shared by all the routines
+        self._tables: dict[object, int] = {}  # where each map's is among the cells
 
     def add(self, wanted: Sequence[int], known: Sequence[int] = (), varying: Sequence[int] = ()) -> int:
         """The number of a new routine. A `known` slot has one value a call; a `varying` one, one a column."""
@@ -64,7 +66,7 @@ class Routines:
         parts: list[list[tuple[int, ...]]] = [
             [(k, places[slot]) for k, slot in enumerate(known) if slot in places],
             [
-                (CODES[nodes[s].op], places[s], *map(places.__getitem__, nodes[s].args), *self._curve(s))
+                (CODES[nodes[s].op], places[s], *map(places.__getitem__, nodes[s].args), *self._data(s))
                 for s in once
             ],
         ]
@@ -73,14 +75,14 @@ class Routines:
         else:
             parts += [[], [], [(k, places[slot]) for k, slot in enumerate(wanted)]]
         self._spans.append(np.cumsum([len(self._code), *map(len, parts)]).tolist())
-        self._code += [(*line, 0, 0, 0)[:5] for part in parts for line in part]
+        self._code += [(*line, 0, 0, 0, 0)[:6] for part in parts for line in part]
         return len(self._spans) - 1
 
     def finish(self) -> Runner:
         cells = aligned(len(self._cells))
         cells[:] = self._cells
         spans = np.array(self._spans, np.int64).reshape(-1, _WRITE + 2)
-        return Runner(np.array(self._code, np.uint32).reshape(-1, 5), spans, cells)
+        return Runner(np.array(self._code, np.uint32).reshape(-1, 6), spans, cells)
 
     def _columns(
         self, wanted: Sequence[int], inputs: dict[int, int], order: list[int], cells: dict[int, int]
@@ -108,7 +110,7 @@ class Routines:
             if op.endswith(FIXED):
                 sources = [*map(row, args[:-1]), cells[args[-1]]]
             else:
-                sources = [*map(row, args), *self._curve(slot)]
+                sources = [*map(row, args), *self._data(slot)]
             rows[slot] = new_row()
             lines.append((CODES[op], rows[slot], *sources))
             free += [rows.pop(arg) for arg in {*args} - kept if last_use[arg] == slot and arg in rows]
@@ -133,9 +135,13 @@ class Routines:
             steps[slot] = op, args
         return steps
 
-    def _curve(self, slot: int) -> list[int]:
-        curve = self.tape.nodes[slot].data
-        return [] if curve is None else [self._store([len(curve.xs), *curve.xs, *curve.ys])]
+    def _data(self, slot: int) -> list[int]:
+        op, _, data = self.tape.nodes[slot]
+        if not OPERATIONS[op].walls:
+            return [] if data is None else [self._store([len(data.xs), *data.xs, *data.ys])]
+        if data not in self._tables:
+            self._tables[data] = self._store(data.table.tolist())
+        return [self._store([*data.point_rule(op), self._tables[data]])]
 
     def _store(self, numbers: list[float]) -> int:
         self._cells += numbers
@@ -160,7 +166,7 @@ def _once(runner: Runner, routine: int, known: Floats) -> None:
     for k in _lines(runner, routine, _KNOWN):
         cells[code[k, 1]] = known[code[k, 0]]
     for k in _lines(runner, routine, _ONCE):
-        on_cells(cells, code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4])
+        on_cells(cells, code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4], code[k, 5])
 
 
 @inlined
@@ -184,7 +190,7 @@ def at_columns(runner: Runner, routine: int, known: Floats, points: Floats, out:
                 cells[row + j] = points[index, first + j]
         whole = (np.int64(size) + 3) & -4  # whole vectors are quicker than a remainder
         for k in _lines(runner, routine, _EACH):
-            on_rows(cells, code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4], whole)
+            on_rows(cells, code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4], code[k, 5], whole)
         for k in _lines(runner, routine, _WRITE):
             index, row = code[k, 0], code[k, 1]
             for j in range(size):

@@ -29,6 +29,8 @@ def winding(tape: Tape, root: int, angle: int) -> Fraction | None:
             result = sum(gains, Fraction(0)) - (0 if op == "add" else 2 * gains[-1])
         elif op in _PERIOD_IN_TURNS and gains[0] % _PERIOD_IN_TURNS[op] == 0:
             result = Fraction(0)
+        elif op == "ray" and not any(gains[:2]) and gains[2] % 1 == 0:
+            result = Fraction(0)
         elif op in ("mul", "div") and factors[1]:
             result = gains[0] * Fraction(factors[1]) ** (1 if op == "mul" else -1)
         elif op == "mul" and factors[0]:

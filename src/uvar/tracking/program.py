@@ -1,6 +1,8 @@
 """A system as code for the machine: the routines that every set engine runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -65,19 +67,37 @@ class Builder:
         self.add(self.next_states(self.moved), motion_columns(system))
         self.add([(VALUE, k, value) for k, value in enumerate(self.outputs, len(self.states))])
         self.sensors = [
-            self.add([], sensor_columns(system, name), constraints=roots)
+            self.add([], sensor_columns(system, name), constraints=[*roots, *self._in_maps(roots)])
             for name, roots in zip(system.sensors, self.constraints, strict=True)
         ]
 
     def next_states(self, values: Sequence[Expr]) -> list[Entry]:
-        """Entries for the states that move, each held to its `always` bounds."""
+        """Entries for the states that move, each held to its `always` bounds and maps."""
         entries: list[Entry] = []
+        values, confined = self.confined(values), {k for plan in self.system.confines for k in plan.axes}
         for k, (name, state) in enumerate(self.system.states.items()):
             value = values[k]
             if state.always != UNBOUNDED:
                 value = value.apply("meet_angle" if state.angle else "meet", Number(0, *state.always))
-            entries += [(VALUE, k, value)] if name in self.system.motion.equations else []
+            entries += [(VALUE, k, value)] if name in self.system.motion.equations or k in confined else []
         return entries
+
+    def confined(self, values: Sequence[Expr]) -> list[Expr]:
+        """A value for each state, cut down to the maps."""
+        found = [*values]
+        for plan in self.system.confines:
+            i, j = plan.axes
+            found[i], found[j] = [
+                found[i].apply(op, found[j], data=plan.walls) for op in ("inside_x", "inside_y")
+            ]
+        return found
+
+    def _in_maps(self, roots: Sequence[Expr]) -> Iterator[Expr]:
+        """Constraints that keep the states in the maps whenever one of these has a reading."""
+        for plan, root in itertools.product(self.system.confines, roots):
+            overstep = plan.condition(self.tape, [x.slot for x in self.states]).slot
+            args = overstep, self.tape.number(Number(0, -math.inf, 0))
+            yield root.at(self.tape.record(Node("equal", args, self.tape.nodes[root.slot].data)))
 
     def add(
         self,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from uvar.compiled import Flags, Floats
 from uvar.errors import extra
 from uvar.models.chains import label_text
+from uvar.models.floor_plans import FloorPlan
 from uvar.tracking.tracker import Conflict, Outlier, Piece
 from uvar.tracking.truth import Score
 
@@ -40,6 +41,7 @@ class Track:
     score: Score | None
     snapshots: Mapping[float, Any]  # the sets that a plot shows, by time
     landmarks: Mapping[str, Mapping[str, float]]  # the keyed tables' columns, such as "landmarks.x"
+    maps: Sequence[FloorPlan] = ()  # the system's, each with its `rings` and the `axes` of its two states
     kind: str = "outer"  # or, from a probabilistic engine, "exact" or "approximate"
     log_likelihood: float | None = None  # of the readings, from a probabilistic engine
     overlay: "Track | None" = None  # of another engine, which a plot lays over this one

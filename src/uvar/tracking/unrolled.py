@@ -88,6 +88,7 @@ class Unrolled:
             if not (state.angle and state.always[1] - state.always[0] >= math.tau)
             for limit in limits(tape, slot, state.always)
         ]
+        kept += [plan.condition(tape, slots) for plan in self._system.confines]
         return (
             Relation(Region(tape, (Within(own, ZERO, ZERO), *kept), (own, *slots)), False) if kept else None
         )

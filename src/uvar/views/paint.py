@@ -9,7 +9,9 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from uvar.compiled import Floats
-from uvar.views.outlines import Raster, corners, outline, widened
+from uvar.sets.outlines import corners, outline
+from uvar.sets.polygon import Polygon
+from uvar.views.outlines import Raster, widened
 from uvar.views.pieces import Pieces, hull
 
 _THICK = 12  # cells of a raster: a thinner undecided part is lost in its outline
@@ -27,7 +29,10 @@ class Painting:
         self.patches, self.parts, self.is_doubtful = list[PathPatch](), list[Floats](), False
         self.colour = colour
         for proved in (False, True):
-            if polygons := [found for part in pieces.convex[proved] if len(found := outline(part, window))]:
+            rings = (
+                p.rings if isinstance(p, Polygon) else [outline(p, window)] for p in pieces.convex[proved]
+            )
+            if polygons := [ring for own in rings for ring in own if len(ring)]:
                 closed = (Path(np.vstack([polygon, polygon[:1]]), closed=True) for polygon in polygons)
                 self._add(Path.make_compound_path(*closed), style(colour, proved))
                 self.parts += [hull(polygon[..., None]) for polygon in polygons]

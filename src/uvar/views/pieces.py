@@ -11,35 +11,18 @@ from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.sets.base import Set
 from uvar.sets.box import Box
-from uvar.sets.boxes import touch
 from uvar.sets.finite import Finite
-from uvar.sets.lazy import Convex
 from uvar.sets.mixed import Mixed
-from uvar.sets.paving import Paving
-from uvar.sets.union import Union
-from uvar.views.outlines import HUGE, ends_of, widened
+from uvar.sets.outlines import HUGE, ends_of
+from uvar.sets.shadows import Boxes, shadow_parts
+from uvar.views.outlines import widened
 
 _BAR = np.array([-0.2, 0.2])  # about a label's place on its axis
-_STEPS = 400  # undecided boxes across a curved set
-
-
-@dataclasses.dataclass
-class Boxes:
-    inner: Floats
-    boundary: Floats
-    source: Set | None = None  # which can be paved again, if the set is endless
-
-    def within(self, window: Floats) -> tuple[Floats, Floats]:
-        """Inner and undecided boxes that hold all that is in a window."""
-        if self.source is None or (np.abs(hull(self.inner, self.boundary)) < HUGE).all():
-            return self.inner, self.boundary
-        fine = (self.source & Box(*window.T)).pave(np.diff(window)[:, 0] / _STEPS)
-        return fine.inner, fine.boundary
 
 
 @dataclasses.dataclass
 class Pieces:
-    """`points` and `convex` are keyed by whether they are proved to be in the set."""
+    """`points` and `convex`, which has polygons too, are keyed by whether they are surely in the set."""
 
     points: dict[bool, list[Any]] = dataclasses.field(default_factory=lambda: {True: [], False: []})
     convex: dict[bool, list[Set]] = dataclasses.field(default_factory=lambda: {True: [], False: []})
@@ -74,7 +57,7 @@ class Pieces:
             if (empty := values.emptiness()) is not True:
                 self.points[empty is False].append([fixed[0], fixed[1]])
             return
-        for part in _parts(values, axes):
+        for part in shadow_parts(values, axes):
             if isinstance(part, Boxes):
                 if len(part.inner) or len(part.boundary):
                     source = None if fixed else part.source
@@ -119,26 +102,6 @@ class Pieces:
             boxes = np.concatenate([paved.inner, paved.boundary])
             sides = (side[np.isfinite(side)] for side in boxes.transpose(1, 0, 2))
             yield np.array([[np.quantile(x, [0.2, 0.8]) if len(x) else [np.nan] * 2 for x in sides]])
-
-
-def _parts(values: Set, axes: Sequence[int]) -> Iterator[Set | Boxes]:
-    """A set of numbers on some axes, as convex sets and pavings."""
-    if isinstance(values, Paving):
-        yield Boxes(values.inner[:, axes], values.boundary[:, axes])
-    elif isinstance(values, Union | Finite):
-        for part in values.parts if isinstance(values, Union) else values.components():
-            yield from _parts(part.bounds() if isinstance(part, Finite) and len(part) == 1 else part, axes)
-    else:
-        shadow = values if values.shape == (len(axes),) and [*axes] == sorted(axes) else values.project(axes)
-        if isinstance(shadow, Box) or len(programs := shadow.programs() or ()) == 1:
-            yield shadow
-        elif shadow.programs() is not None:
-            yield from (Convex(program, shadow.shape) for program in programs)
-        else:
-            widths = np.diff(ends := ends_of(values)[[*axes]])[:, 0]
-            paving = shadow.pave(widths / _STEPS if ((widths > 0) & (widths < HUGE)).all() else None)
-            # An undecided box beyond the bounds would pass for an island.
-            yield Boxes(paving.inner, paving.boundary[touch(paving.boundary, ends)], shadow)
 
 
 def hull(*groups: Any) -> Floats:

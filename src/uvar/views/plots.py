@@ -12,9 +12,10 @@ from uvar.compiled import Floats
 from uvar.distributions.gaussian import Gaussian
 from uvar.errors import InputError
 from uvar.sets.cells import Cells
+from uvar.sets.outlines import corners
 from uvar.tracking.beliefs import COVERAGE
 from uvar.tracking.result import OVERVIEW_ROWS, Track
-from uvar.views.outlines import corners, ring
+from uvar.views.outlines import ring
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,7 +101,9 @@ def _drawable(run: Track) -> Track:
 
 
 def _map_axes(run: Track) -> tuple[int, int] | None:
-    """The first two quantities that are not angles, or else the first two."""
+    """A map's two states, or the first two quantities that are not angles, or else the first two."""
+    if run.maps:
+        return run.maps[0].axes
     plain = np.flatnonzero(~run.angles).tolist()
     return None if len(run.names) < 2 else (plain[0], plain[1]) if len(plain) > 1 else (0, 1)
 
@@ -166,6 +169,9 @@ def _draw_sets(axes: Any, run: Track, i: int, j: int, style: dict[str, Any]) -> 
 
 
 def _draw_map(axes: Any, run: Track, rows: slice, i: int, j: int) -> None:
+    for plan in (plan for plan in run.maps if plan.axes == (i, j)):
+        walls = np.vstack([np.vstack([own, own[:1], [np.nan] * 2]) for own in plan.rings])
+        axes.plot(*walls.T, color="#333333", lw=1.1, label="map" if plan is run.maps[0] else None)
     for own, style in _layers(run):
         _draw_sets(axes, own, i, j, style)
     path = _without_jumps(run.estimate[rows], run)

@@ -20,6 +20,7 @@ _INCIDENTAL = {"place", "path", "uses", "tape"}  # where things were written, an
 def identify(system: System, curves: Mapping[NamedCurve, Curve]) -> dict[str, Any]:
     """`digest` covers everything, but another build may trace a model otherwise. The rest will last."""
     parts = [system.states, system.noises, system.parts, system.outliers, system.files, system.chain]
+    parts += [system.confines] if system.confines else []
     text = repr(_plain([system.tape.nodes, system.inputs, system.tables, *parts]))
     names = [system.names, system.inputs, {name: [*part.equations] for name, part in system.sensors.items()}]
     numbers: list[Any] = [[*s.within, *s.always, s.mean, s.sigma, s.angle] for s in system.states.values()]
@@ -30,6 +31,7 @@ def identify(system: System, curves: Mapping[NamedCurve, Curve]) -> dict[str, An
         for own in map(system.files.get, system.inputs)
         if own
     ]
+    numbers += [[*plan.axes, plan.always, *np.concatenate(plan.rings).ravel()] for plan in system.maps]
     if chain := system.chain:
         tables = [odds for sensor in chain.sensors.values() for odds in sensor.tables.values()]
         numbers += [

@@ -160,6 +160,10 @@ class Routines:
                     continue
             if op == "atan2":
                 yield from self._wedge(args[0], args[1], self._recall(slot, slot))
+            if op == "ray":
+                yield from self._wall(root.at(slot))
+                if plane is not None:
+                    continue
             if slot == top:
                 yield from self._bands(root.at(slot), self._recall(slot, slot))
 
@@ -182,6 +186,14 @@ class Routines:
         limits = (hi - lo).apply("less", 3.125).apply("where", _NOT_NEGATIVE, ANYTHING)
         yield from self._bands(angle.at(y) * lo.apply("cos") - angle.at(x) * lo.apply("sin"), limits)
         yield from self._bands(angle.at(x) * hi.apply("sin") - angle.at(y) * hi.apply("cos"), limits)
+
+    def _wall(self, ray: Expr) -> Iterator[Entry]:
+        """A band along the walls that a ray may end on. The reading has ruled out all others."""
+        _, args, walls = self._tape.nodes[ray.slot]
+        x, y, angle, z = (self._recall(slot, ray.slot) for slot in (*args, ray.slot))
+        normal, depth = (x.apply(op, y, angle, z, data=walls) for op in ("slant", "depth"))
+        start = ray.at(args[0]) * normal.apply("cos") + ray.at(args[1]) * normal.apply("sin")
+        yield from self._bands(start, depth - z * (angle - normal).apply("cos"))
 
     def _bend(self, root: Expr, column: int) -> Iterator[Entry]:
         """How much a reading's gradient turns across a cell: 0 if it is linear, up to 1 if it reverses."""

@@ -81,3 +81,9 @@ class Enclosure(Cells):
                 points = np.sign(directions @ rows) @ rows.T
         points = np.clip(self.centre[[i, j]] + points, *box.T)
         return [points] if np.isfinite(points).all() else super().outlines(i, j)
+
+    def _sides(self, cell: int, axes: list[int]) -> tuple[Floats, Floats]:
+        if not all(np.isfinite(own).all() for own in (self.centre, self.matrix)) or self.angles[axes].any():
+            return super()._sides(cell, axes)
+        normals = self._round(axes)
+        return normals[:, axes], self.outer.support(normals)

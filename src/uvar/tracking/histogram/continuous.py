@@ -155,6 +155,14 @@ class GridBelief:
                     "bounds; check them and the motion"
                 )
             self._pieces, self.log_likelihood = parts[0], self.log_likelihood + kept
+        for plan in self._system.confines:  # each piece is judged by its middle
+            logs = np.where(plan.holds(self._pieces.means), self._pieces.logs, -np.inf)
+            parts, kept = rescaled([self._pieces._replace(logs=logs)])
+            if kept < math.log(1e-12):
+                raise InputError(
+                    f"{when}: the belief has left the map; check the motion, or use more --cells"
+                )
+            self._pieces, self.log_likelihood = parts[0], self.log_likelihood + kept
 
     def _update(self, sensor: int, row: Floats) -> bool:
         name, slots = self._sensors[sensor]

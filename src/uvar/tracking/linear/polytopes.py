@@ -7,11 +7,10 @@ import numpy as np
 
 from uvar.compiled import Floats
 from uvar.sets.cells import Cells
+from uvar.sets.outlines import cut_box
 from uvar.solvers.chains.passes import probe
 from uvar.solvers.chains.rows import Chain
 from uvar.solvers.chains.window import Window
-
-_SIDES = 32
 
 
 class Shadow(NamedTuple):
@@ -52,17 +51,13 @@ class Polytopes(Cells):
 
     def outlines(self, i: int, j: int) -> list[Floats]:
         shapes = super().outlines(i, j)
-        for shadow in (s for s in self.shadows if shapes and i != j and {i, j} <= {*s.states}):
-            lo, hi = self.boxes[0, [i, j]].T
-            turns = np.arange(_SIDES) * (2 * np.pi / _SIDES)
-            local = np.stack([np.cos(turns), np.sin(turns)], axis=1)
-            units, normals = np.where(hi > lo, hi - lo, 1), np.zeros((_SIDES, len(shadow.states)))
-            normals[:, [shadow.states.index(i), shadow.states.index(j)]] = local / units
-            if np.isfinite(h := shadow.supports(normals)).all():
-                sides = np.stack([local, np.roll(local, -1, axis=0)], axis=1)
-                corners = np.linalg.solve(sides, np.stack([h, np.roll(h, -1)], axis=1)[..., None])[..., 0]
-                shapes = [np.clip(corners * units, lo, hi)]
-        return shapes
+        return [cut_box(self.boxes[0, [i, j]], *self._sides(0, [i, j]))] if shapes and i != j else shapes
+
+    def _sides(self, cell: int, axes: list[int]) -> tuple[Floats, Floats]:
+        for shadow in (shadow for shadow in self.shadows if {*axes} <= {*shadow.states}):
+            normals = self._round(axes)
+            return normals[:, axes], shadow.supports(normals[:, shadow.states])
+        return super()._sides(cell, axes)
 
     def _holds(self, cell: int, x: Floats) -> bool:
         return super()._holds(cell, x) and not any(shadow.excludes(x) for shadow in self.shadows)

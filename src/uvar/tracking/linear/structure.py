@@ -40,8 +40,10 @@ def linear_groups(builder: Builder) -> list[Group] | None:
     """None unless the system is linear, and small enough. Outputs that are not linear are left out."""
     system, tape = builder.system, builder.tape
     states = {x.slot: (-1, k) for k, x in enumerate(builder.states)}
-    if any(system.angles[: len(states)]) or any(
-        equation.angle for part in system.sensors.values() for equation in part.equations.values()
+    if (
+        system.confines
+        or any(system.angles[: len(states)])
+        or any(equation.angle for part in system.sensors.values() for equation in part.equations.values())
     ):
         return None
     moved, fresh = _with_unknown_inputs(builder)

@@ -8,6 +8,7 @@ import numpy as np
 from uvar.compiled import Flags, Floats, kernel
 from uvar.interval.rounding import MAX
 from uvar.models.entries import UNBOUNDED, Bounds
+from uvar.models.floor_plans import FloorPlan
 from uvar.models.generative import Generative
 from uvar.tape.laws import Mechanism
 from uvar.tracking.particles.draws import Chance, Formulas
@@ -16,15 +17,20 @@ ALL = np.ones(1, bool)  # stands for a true flag for every particle
 
 
 class Limits:
-    """Bounds on each state. An angle's are an arc."""
+    """Bounds on each state, and maps. An angle's bounds are an arc."""
 
-    def __init__(self, bounds: Sequence[Bounds], angles: Sequence[bool] | Flags) -> None:
+    def __init__(
+        self, bounds: Sequence[Bounds], angles: Sequence[bool] | Flags, maps: Sequence[FloorPlan] = ()
+    ) -> None:
+        self._maps = maps
         self._bounds, self._angles = [(max(lo, -MAX), min(hi, MAX)) for lo, hi in bounds], angles
 
     def hold(self, rows: Iterable[Floats], states: Iterable[int]) -> Flags:
         """Which points have finite values within the bounds."""
-        held = ALL
-        for row, k in zip(rows, states, strict=True):
+        held, given = ALL, dict(zip(states, rows, strict=True))
+        for plan in self._maps:
+            held = held & plan.holds(given) if given.keys() >= {*plan.axes} else held
+        for k, row in given.items():
             lo, hi = self._bounds[k]
             if _strays(row, float(lo), float(hi)):
                 if self._angles[k]:
@@ -50,7 +56,10 @@ class Move:
             keeps = state.sigma is None and (mechanism is model.start or slot == old)
             (a, b), (c, d) = state.always, state.within if keeps else UNBOUNDED
             limits.append(((a, b) if b - a < d - c else (c, d)) if state.angle else (max(a, c), min(b, d)))
-        self.limits, self._always = Limits(limits, angles), Limits([s.always for s in states], angles)
+        maps = model.system.confines
+        self.limits, self._always = (
+            Limits(own, angles, maps) for own in (limits, [s.always for s in states])
+        )
         self._checked = [
             k
             for k, slot in enumerate(mechanism.values)

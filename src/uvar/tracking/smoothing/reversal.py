@@ -41,7 +41,7 @@ class Reversed(Builder):
     def next_states(self, values: Sequence[Expr]) -> list[Entry]:
         return [
             (VALUE, k, value.apply("meet_angle" if self.system.angles[k] else "meet", value.at(limits)))
-            for k, (value, limits) in enumerate(zip(values, self._limits, strict=True))
+            for k, (value, limits) in enumerate(zip(self.confined(values), self._limits, strict=True))
         ]
 
     def block(self, block: Block, out: Floats) -> Block:
