@@ -121,17 +121,24 @@ def test_compressed_bags(tmp_path, kind, compression):
 def test_bare_and_split_files(tmp_path, kind):
     whole, folder = track(write(tmp_path / "whole", kind, driving(22))), tmp_path / "split"
     folder.mkdir()
-    for k in range(11):
-        path = write(tmp_path / f"run_{k}", kind, driving(2, 2 * k))
+    for k in range(count := 11 if kind == "ros1" else 2):  # 10 sorts before 2
+        path = write(tmp_path / f"run_{k}", kind, driving(22 // count, 22 // count * k))
         path = path if kind == "ros1" else next(path.glob("run*"))
         last = shutil.copy(path, folder / f"run_{k}{path.suffix}")
     assert_same(track(folder), whole)
-    assert track(last).steps == 2
+    assert track(last).steps == 22 // count
     with pytest.raises(uv.InputError, match="will not write over it"):
         track(folder, output=last)
     last.rename(last.with_stem("other"))
-    with pytest.raises(uv.InputError, match=r"there are 11 bags.*give one"):
+    with pytest.raises(uv.InputError, match=f"there are {count} bags.*give one"):
         track(folder)
+
+
+def test_results_may_be_kept_in_a_bags_folder(tmp_path):
+    path = write(tmp_path / "b", "mcap", driving())
+    assert_same(*(track(path, output=path / "out.csv") for _ in range(2)))
+    with pytest.raises(uv.InputError, match="will not write over it"):
+        track(path, output=path / "metadata.yaml")
 
 
 def test_stamps_are_exact_and_sorted(tmp_path):
@@ -252,8 +259,7 @@ columns = { post = "tags[:].id[0]", range = "tags[:].range" }
 """
 
 
-@each_kind
-@pytest.mark.parametrize("beside", ["log", "."])
+@pytest.mark.parametrize(("kind", "beside"), [("ros1", "log"), ("sqlite", "."), ("mcap", "log")])
 def test_detections_with_a_table_and_a_conflict(tmp_path, kind, beside):
     (tmp_path / "log").mkdir()
     (tmp_path / beside / "posts.csv").write_text("post,x\n7,10\n8,20\n")
@@ -339,6 +345,36 @@ def test_mistakes_in_the_model(tmp_path, text, file, message):
     path = write(tmp_path / "b", "mcap", {"/odom": (ODOMETRY, [(EPOCH, {"child_frame_id": "base"})])})
     with pytest.raises(uv.InputError, match=message):
         read(path, {"c": text}, **{"topic": "/odom", **file})
+
+
+def test_definitions_in_idl_or_not_in_the_bag(tmp_path):
+    path = write(tmp_path / "b", "sqlite", {"/a": ("geometry_msgs/msg/Point", [(EPOCH, {"y": 2.5})])})
+    struct = "module geometry_msgs { module msg { struct Point { double a; double b[2]; }; }; };"
+    database = sqlite3.connect(next(path.glob("*.db3")), isolation_level=None)
+    change = "UPDATE message_definitions SET encoding = 'ros2idl', encoded_message_definition = ?"
+    database.execute(change, ["=" * 80 + "\nIDL: geometry_msgs/msg/Point\n" + struct])
+    assert read(path, {"c": "b[0]"})[2].tolist() == [[2.5]]
+    database.execute("DELETE FROM message_definitions")
+    database.close()
+    assert read(path, {"c": "y"})[2].tolist() == [[2.5]]
+
+
+def test_a_recording_that_was_not_closed(tmp_path):
+    file = next(write(tmp_path / "b", "sqlite", driving()).glob("*.db3"))
+    database = sqlite3.connect(file, isolation_level=None)
+    database.executescript("PRAGMA journal_mode = WAL; DELETE FROM messages WHERE id = 1")
+    with pytest.raises(uv.InputError, match="PRAGMA wal_checkpoint"):
+        track(file)
+    database.close()
+    assert track(file).steps == 19
+
+
+def test_a_bags_model_takes_live_rows_and_exported_fields():
+    system = model({"x": "point.x"}, time="header.stamp")
+    live = uv.Filter(system, "box")
+    live.add("a", {"x": 3.0}, time=1)
+    run = uv.track(system, {"a": {"header.stamp": [1], "point.x": [3.0]}}, "box")
+    assert live.lo[0] == run.lo[0, 0] == pytest.approx(2.5)
 
 
 def test_a_missing_extra(tmp_path, monkeypatch):

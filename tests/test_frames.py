@@ -163,3 +163,9 @@ def test_a_spreadsheet_runs_no_cell(text):
 def test_no_separator_frees_a_formula(separator):
     for text in ("a;=b", "a,=b", "a\t=b", "a\r=b", 'a"=b', "-1.5"):
         assert [*csv.reader(io.StringIO(cell(text), newline=""), delimiter=separator)] == [[text]]
+
+
+@pytest.mark.parametrize("name", ["=cmd", "@x", "a,b", 'a"b', "a\nb"])
+def test_names_that_are_not_plain_never_reach_a_header(name):
+    with pytest.raises(uv.InputError, match="name"):
+        uv.System({name: {"within": [0, 1]}})

@@ -81,6 +81,8 @@ class CellReader:
             return stamps
         if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
             return self._numpy_times(column, header, lines)
+        if isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
+            column = as_text(column)
         if not isinstance(column, np.ndarray) and self._table.separator == ",":
             stamps = _decimals(column, unit)
             if np.isfinite(stamps).all() and len(stamps) and self.clock in (None, "numbers"):

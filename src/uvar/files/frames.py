@@ -44,7 +44,8 @@ def from_series(given: Any) -> Any:
         )
     except (pa.ArrowException, TypeError):
         return None
-    return None if pa.types.is_nested(column.type) else from_arrow(column)
+    is_plain = not (pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType))
+    return from_arrow(column) if is_plain else None
 
 
 def from_arrow(column: Any) -> Any:

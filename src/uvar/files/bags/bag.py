@@ -1,6 +1,7 @@
 """Open a ROS 1 or ROS 2 bag, and hand out its topics' messages in batches."""
 
 import contextlib
+import importlib
 import os
 import re
 import weakref
@@ -53,11 +54,13 @@ def find_bag(path: Path) -> list[Path]:
 class Bag:
     def __init__(self, parts: Sequence[Path]) -> None:
         self.name = str(parts[0] if len(parts) == 1 else parts[0].parent)
-        self.paths = [own for part in parts for own in (part.iterdir() if part.is_dir() else [part])]
+        self.paths = [own for part in parts for own in _files(part)]
         self.is_ros2 = parts[0].is_dir() or not parts[0].name.endswith(_ROS1)
         self.lags: dict[str, float] = {}  # for the topics' clocks
         self._waiting: dict[str, list[Receiver]] = {}
         library = extra("ros", f"rosbags.rosbag{1 + self.is_ros2}", f"{self.name}: reading a bag")
+        if not self.is_ros2:
+            library = importlib.import_module("uvar.files.bags.ros1")
         if parts[0].suffix == ".zstd":
             raise InputError(f"{parts[0]}: give the bag's folder with its metadata.yaml, or run `zstd -d`")
         for path in self.paths:  # rosbags would pass over the newest messages, which are still in there
@@ -110,6 +113,12 @@ class Bag:
                         receiver(received, raw)
 
 
+def _files(part: Path) -> list[Path]:
+    if not part.is_dir():
+        return [part]
+    return [part / "metadata.yaml", *sorted(own for end in _ROS2 for own in part.glob(f"*{end}"))]
+
+
 def _batches(part: Path, reader: Any, connections: list[Any]) -> Iterator[tuple[str, Ints, list[bytes]]]:
     batches: dict[str, tuple[list[int], list[bytes]]] = {own.topic: ([], []) for own in connections}
     sizes, owed = dict.fromkeys(batches, 0), sum(own.msgcount for own in connections)
@@ -140,13 +149,13 @@ def _reading(part: Path) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     except Exception as error:  # rosbags and its decompressors raise many kinds
-        names = " ".join(path.name for path in part.iterdir()) if part.is_dir() else part.name
+        names = " ".join(path.name for path in _files(part))
         repair = next(_REPAIRS[suffix] for suffix in reversed(_REPAIRS) if suffix in names)
         if ".db3" in names and re.search(r"[?#]|%[\da-fA-F]{2}", os.fspath(part)):
             raise InputError(f"{part}: rosbags cannot open a path with ?, # or % in it; rename it") from None
         raise InputError(
-            f"{part}: the bag is truncated or damaged ({str(error).rstrip('.') or 'bad record':.200}); "
-            f"copy it again, or to save what is there, {repair}"
+            f"{part}: the bag cannot be read ({str(error).rstrip('.') or 'bad record':.200}); "
+            f"if it is truncated or damaged, copy it again, or to save what is there, {repair}"
             + ", and then `ros2 bag reindex`"
             * part.is_dir()
         ) from None
