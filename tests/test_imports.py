@@ -5,8 +5,8 @@ from pathlib import Path
 
 import uvar
 
-LAYERS = """errors stopping compiled interval tape solvers sets distributions models inference tracking
-    calibration files views api cli""".split()
+LAYERS = """errors stopping cache compiled interval tape solvers sets distributions models inference
+    tracking calibration files views api cli""".split()
 
 
 def test_imports_run_one_way():

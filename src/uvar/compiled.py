@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached. Every Numba flag lives here.
+"""How kernels are compiled. Every Numba flag lives here.
 
 Nothing uses `fastmath`: outward rounding needs each operation done as written. Kernels never allocate,
 so Numba's reference counting is off, which makes array views free.
@@ -6,17 +6,17 @@ so Numba's reference counting is off, which makes array views free.
 
 import contextlib
 import functools
-import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import caching, cgutils, codegen, compiler, event
+from numba.core import cgutils, codegen, compiler, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from uvar.cache import Cache
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -49,7 +49,7 @@ def _private(function: F, **flags: bool) -> F:
 def kernel(function: F) -> F:
     """An entry point from Python, cached on disk. Call it with one set of argument types only."""
     dispatcher = numba.njit(function, nogil=True, **_FLAGS)
-    dispatcher._cache = _Cache(function)
+    Cache(dispatcher)
     return cast(F, dispatcher)
 
 
@@ -207,22 +207,6 @@ class _Deferring(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Unbuilt(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba watches only a kernel's own file, so it would keep a stale copy of a rule from another."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, _stamp())
-
-
-@functools.cache
-def _stamp() -> str:
-    """A digest of every file that holds compiled code or the table of operations."""
-    marks = (b"@kernel", b"@inlined", b"@internal", b"intrinsic(", b"(NamedTuple)")
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(s for s in sources if any(mark in s for mark in marks))).hexdigest()
 
 
 @kernel

@@ -2,16 +2,16 @@
 
 import contextlib
 import os
-import subprocess
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from uvar.api.fleet.processes import python
 from uvar.api.track import track
 from uvar.compiled import on_compiling
 from uvar.models.system import System
+from uvar.stopping import tidying
 from uvar.tracking.result import Track
 
 BEACONS = np.array([[-9.0, -7.0], [9.0, -7.0], [9.0, 7.0], [-9.0, 7.0]])
@@ -27,15 +27,14 @@ def demo(
     """Simulate the robot, track it with sets and with an extended Kalman filter, and write the picture."""
     system, log, truth = _robot(seed)
     # On a first run, another core compiles the sets into the cache while this one compiles the Kalman filter.
-    code = "from uvar.api.demo import _robot, track; track(*_robot(0)[:2])"
     with contextlib.ExitStack() as stack:
 
         def share() -> None:
-            stack.enter_context(subprocess.Popen([sys.executable, "-Pc", code], stderr=subprocess.DEVNULL))
+            child = python("from uvar.api.demo import _robot, track; track(*_robot(0)[:2])")
+            stack.enter_context(tidying(stack.enter_context(child).kill))
 
         with on_compiling(share):
-            track(system, log, "ekf")
-    return track(system, log, truth=truth, plot=plot, overlay="ekf", progress=progress)
+            return track(system, log, truth=truth, plot=plot, overlay="ekf", progress=progress)
 
 
 def _robot(seed: int) -> tuple[System, dict[str, Any], dict[str, Any]]:
