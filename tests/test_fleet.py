@@ -1,6 +1,5 @@
 """Many logs: local processes, other executors and a Dask cluster, each against `track` on one log."""
 
-import contextlib
 import dataclasses
 import os
 import shutil
@@ -13,6 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import filelock
+import numpy as np
 import pytest
 from test_cli import LOG, MODEL, WILD
 from typer.testing import CliRunner
@@ -70,18 +70,17 @@ def assert_as_serial(outcomes, **options):
 class Fatal(int):
     """A seed that kills each worker that it reaches, while there are files in a folder to use up."""
 
-    def __repr__(self):
-        for fuse in Path(self.fuses).iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                fuse.unlink()
-                os._exit(9)
-        return "0"
+    def __getstate__(self):
+        for fuse in Path(self.fuses).iterdir() if os.getpid() != self.home else ():
+            fuse.unlink()
+            os._exit(9)
+        return vars(self)
 
 
 def fatal(times):
     write({f"fuses/{k}": "" for k in range(times)})
     seed = Fatal()
-    seed.fuses = os.path.abspath("fuses")
+    seed.fuses, seed.home = os.path.abspath("fuses"), os.getpid()
     return seed
 
 
@@ -135,6 +134,8 @@ def test_a_rerun_tracks_just_what_has_changed(change, redone):
 def test_options_and_systems_count_as_changes():
     for options in [{}, {"every": 0.5}, {"engine": "box"}, {"set": {"noise.e.within": [-1, 1]}}]:
         assert statuses("a", **options) + statuses("a", **options) == ["tracked", "skipped"]
+    for last in (9, 9 + 1e-12):  # which print alike
+        assert statuses("a", ahead=np.array([2.0, last])) == ["tracked"]
     for width in (1, 2):
         systems = [uv.load("m.toml", set={"noise.w.within": [-width, width]}) for _ in range(2)]
         assert [statuses("a", system) for system in systems] == [["tracked"], ["skipped"]]

@@ -24,7 +24,7 @@ from numba.misc.appdirs import user_cache_dir
 from uvar.stopping import tidying
 
 _PACKAGE = Path(__file__).parent
-_PATIENCE = 180  # seconds to wait for another process, which may have been suspended
+_PATIENCE = 300  # seconds to wait for another process, which may have been suspended
 
 
 class Cache(caching.NullCache):  # type: ignore[misc]

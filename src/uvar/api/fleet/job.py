@@ -96,7 +96,7 @@ def _tracked(job: Job, system: "System", pickled: bytes, draft: Path) -> tuple[d
         refuse_input(target, opened.sources.paths)
     # The inputs are read first, so a log that grows meanwhile is tracked again the next time.
     inputs = [*map(digest, dict.fromkeys(opened.sources.paths))]
-    causes = [BUILD, pickled, inputs, sorted(job.options.items())]
+    causes = [BUILD, pickled, inputs, sorted((name, pickle.dumps(own)) for name, own in job.options.items())]
     key = hashlib.sha256(ascii(causes).encode()).hexdigest()
     if job.record.get("key") == key and job.record["files"] == _digests(job, job.targets["output"].parent):
         return {"outcome": job.record["outcome"] | {"status": "skipped"}}, None

@@ -46,8 +46,8 @@ def track_many(
             uvar, and the same files at the same paths. The default is local processes.
         workers: How many local processes. The default is one for each core.
         set: Overrides keys of the model file, as in `load`.
-        truth: A file in each log's folder, or beside a log that is one file. "{log}" is the log's name.
-        format: How the name of each file of rows ends.
+        truth: A topic, or a file in each log's folder or beside a log that is a file. "{log}" is its name.
+        format: How the name of each file of rows ends: "csv", "tum" or "parquet".
         plot: How each picture's name ends, such as "png".
         report: The same for each report, such as "html".
         progress: Called with each outcome as it comes.
@@ -183,7 +183,9 @@ def _ending(option: str, text: Any) -> str:
 def _beside(log: Path, truth: Any) -> Path:
     if not isinstance(truth, str | os.PathLike):
         raise InputError(f"with many logs, truth is the name of a file in each, not a {type(truth).__name__}")
-    return (log if os.path.isdir(log) else log.parent) / os.fspath(truth).replace("{log}", stem(log))
+    name = Path(os.fspath(truth).replace("{log}", stem(log)))
+    path = (log if os.path.isdir(log) else log.parent) / name
+    return path if name.suffix or os.path.exists(path) else name  # which is a bag's topic
 
 
 def _size(log: Path) -> int:
