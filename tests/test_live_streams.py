@@ -113,3 +113,28 @@ def test_a_refused_input_leaves_no_checkpoint_behind(monkeypatch):
                 own.add("drive", None, 2.0)
         own.add("y", 3.0, 1.0), own.add("y", 2.0, 2.0), own.add("y", 2.0, 1.5)
     assert result(live) == result(clean)
+
+
+def test_a_streak_keeps_to_a_model_s_period():
+    from scipy.signal import StateSpace
+
+    noises = dict.fromkeys(("start", "process", "measurement"), uv.Gaussian(0, 1))
+    system = uv.System.from_state_space(
+        StateSpace([[0.5]], np.zeros((1, 0)), [[1]], np.zeros((1, 0)), dt=0.1), **noises
+    )
+    time, y, live = 1.7e9 + 0.1 * np.arange(20), np.arange(20.0), uv.Filter(system)
+    for stamp, value in zip(time, y, strict=True):
+        live.add("y", [float(value)], stamp)
+    with pytest.raises(uv.InputError, match=r"the model's dt is 0\.1 s"):
+        live.add("y", [0.0], time[-1] + 0.10001)
+    assert result(live) == row_of(uv.track(system, {"y": {"time": time, "y": y[:, None]}}), -1)
+
+
+def test_a_subclass_may_override_add():
+    class Doubling(uv.Filter):
+        def add(self, name, row=None, time=None):
+            return super().add(name, 2 * row, time)
+
+    live = Doubling(walker(), "box")
+    live.add("y", 3.0, 0.0)
+    assert live.estimate[0] == pytest.approx(6)

@@ -185,9 +185,9 @@ class Filter:
             and not replay.journal.inputs
             and len(system.sensors) == 1
         ):
-            self._streak = Streak(self._intake, replay)
-        # One call fewer, which counts in a Kalman step.
-        self.add = (self._streak or self._intake).add  # type: ignore[method-assign]
+            self._streak = Streak(self._intake, replay, float(system.period or 0))
+        if type(self).add is Filter.add:  # one call fewer, which counts in a Kalman step
+            self.add = (self._streak or self._intake).add  # type: ignore[method-assign]
 
     def _settled(self) -> Replay:
         """For its rows and stamps, which a streak keeps back."""

@@ -26,7 +26,6 @@ class Intake:
         self.feeds: dict[str, Feed] = {}
         self._clocks: dict[str, str] = {}  # as in `Notes`
         self._skipped, self.late, self.has_lost_input = Skipped(), 0, False
-        self.period = system.period
         formulas = system.motion.equations.items()
         moves = any(system.tape.nodes[own.slot].data != ("state", name) for name, own in formulas)
         self._counts_steps = not replay.journal.uses_dt and (bool(system.chain) or moves)
@@ -41,7 +40,7 @@ class Intake:
             raise InputError(f"there is no input or sensor {name!r:.60}; {hint}") from None
         # The quick way does not check a step's length.
         if (
-            (time is None or not self.period)
+            (time is None or not self._system.period)
             and (plain := feed.plain(row, time))
             and self._replay.take(plain)
         ):
@@ -129,7 +128,7 @@ class Intake:
 
     def _check_period(self, stamp: Stamp) -> None:
         """A new stamp must be one period from its neighbour. One that is too late to use makes no step."""
-        replay, period = self._replay, self.period
+        replay, period = self._replay, self._system.period
         if not period or replay.newest == BEFORE or replay.is_too_late(stamp):
             return
         stamps = [replay.newest] if stamp >= replay.newest else [row[0] for row in replay.rows]

@@ -22,7 +22,7 @@ _NUMBERED, _SECONDS = -math.inf, math.inf  # in place of a stamp's second part, 
 
 
 class Streak:
-    def __init__(self, intake: Intake, replay: Shortcut) -> None:
+    def __init__(self, intake: Intake, replay: Shortcut, period: float) -> None:
         self._intake, self._replay, self._step, self._write_gap = (
             intake,
             replay,
@@ -36,7 +36,7 @@ class Streak:
             tally.data,
             writer(given),
         )
-        self._keep = bound(_keep, given, replay.ends.view(float), known, self._kept, tally)
+        self._keep = bound(_keep, given, replay.ends.view(float), known, self._kept, tally, period)
         self._batches = deque[tuple[int, Floats]]()  # each with its first line
 
     def add(self, name: str, row: Any = None, time: Any = None) -> bool:
@@ -95,9 +95,9 @@ class Streak:
 
     def _open(self, name: str) -> None:
         self._feed = feed = self._intake.feeds[name]
-        is_numbered = feed.clock == ROW_NUMBERS
-        if (is_numbered or not self._intake.period) and (room := self._replay.ready()) >= 0:
+        if (room := self._replay.ready()) >= 0:
             self._tally[_ROOM], self._tally[_LINE], self._is_open = room, feed.count, True
+            is_numbered = feed.clock == ROW_NUMBERS
             is_in_seconds = feed.clock == "numbers" and not feed.file.unit
             self._usual: Any = type(None) if is_numbered else float if is_in_seconds else ()
             self._mark = _NUMBERED if is_numbered else _SECONDS
@@ -113,7 +113,7 @@ class Streak:
 
 
 @kernel
-def _keep(given: Floats, ends: Floats, known: Floats, kept: Floats, tally: Ints) -> int:
+def _keep(given: Floats, ends: Floats, known: Floats, kept: Floats, tally: Ints, period: float) -> int:
     """Move a stamp and its values into the block, and keep them. They must make a plain new step."""
     count, whole, rest = tally[_COUNT], given[0], given[1]
     if rest == _NUMBERED:
@@ -121,6 +121,10 @@ def _keep(given: Floats, ends: Floats, known: Floats, kept: Floats, tally: Ints)
     elif rest == _SECONDS:
         whole, rest = float_stamp(whole)
     if not (whole > ends[2] or (whole == ends[2] and rest > ends[3])):
+        return _UNUSUAL
+    gap = (whole - ends[2]) * 1e-3 + (rest - ends[3]) * 1e-18
+    # This is stricter than `check_period`, which has the last word.
+    if period and given[1] != _NUMBERED and abs(gap - period) > 9e-7 * period + 2e-19 * abs(whole):
         return _UNUSUAL
     for k in range(len(known)):
         known[k] = kept[2 + k, count] = given[2 + k // 2]
