@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,10 +19,12 @@ from uvar.tracking.ahead import Ahead
 from uvar.tracking.beliefs import BELIEFS, SMOOTHERS, BeliefTracker, Options, default_engine
 from uvar.tracking.collectors import Collector, Progress, Results, Snapshots, collect
 from uvar.tracking.result import Track
-from uvar.tracking.timeline import Timeline
+from uvar.tracking.timeline import Block, Timeline
 from uvar.tracking.tracker import ENGINES, Tracker
 from uvar.tracking.truth import Judge
 from uvar.views import plots
+from uvar.views.page import document as page
+from uvar.views.page.recorder import Recorder
 
 FilePath = str | os.PathLike[str]
 
@@ -40,6 +42,7 @@ def track(
     output: FilePath | BinaryIO | None = None,
     pose: Mapping[str, str] | None = None,
     plot: FilePath | bool | None = None,
+    report: FilePath | None = None,
     overlay: str | None = None,
     overview: bool = False,
     progress: Callable[[float], None] | None = None,
@@ -63,6 +66,7 @@ def track(
         output: Where to write the rows: as CSV, or by a path's suffix as .tum or .parquet.
         pose: The quantities that are x, y, z, roll, pitch and yaw, in TUM files and a truth's poses.
         plot: Where to write a picture. True only keeps the few sets that `plot` would draw.
+        report: Where to write one HTML file that shows the whole run.
         overlay: A second engine, to compare with in the picture and the summary. It smooths too, if it can.
         overview: Return at most a few thousand evenly spaced rows, so that memory stays flat.
         progress: Called now and then with the share that is done.
@@ -75,24 +79,33 @@ def track(
         raise InputError("keep holds a set for every row, so it cannot go with overview")
     image = None if isinstance(plot, bool) else plot
     image_format = plots.image_format(image) if image else ""
-    _refuse_shared_paths({"rows": output, "picture": image})
+    if report:
+        page.check_name(report)
+    _refuse_shared_paths({"rows": output, "picture": image, "report": report})
     opened, names = Log(system, log), system.names
     engine = engine or default_engine(system, opened.curves)
     sizes = {"particles": particles, "cells": cells}
     name = {"particle": "particles", "histogram": "cells"}.get(overlay or "") if overlay != engine else None
     theirs = {name: sizes.pop(name)} if name else {}
-    options = Options([stream.label for stream in opened.sensors], smooth, bool(keep or plot), seed, **sizes)
+    labels = [stream.label for stream in opened.sensors]
+    options = Options(labels, smooth, bool(keep or plot or report), seed, **sizes)
     tracker = make_tracker(system, engine, opened.curves, options)
     judge = None if truth is None else Judge(opened.truth(truth, names, pose), names, np.array(system.angles))
     timeline = Timeline(system, opened.inputs, opened.sensors, opened.notes.skipped)
-    blocks = timeline if ahead is None else Ahead(system, ahead).blocks(timeline)
+    blocks: Iterable[Block] = timeline if ahead is None else Ahead(system, ahead).blocks(timeline)
     rows, snapshots = Results(system, tracker, every, keep, overview), Snapshots(tracker)
     collectors: list[Collector] = [rows, snapshots] if plot or keep else [rows]
     collectors += [Progress(progress, lambda: opened.notes.end)] if progress else []
+    if report:
+        collectors.append(recorder := Recorder(system, tracker, opened.curves, engine))
+        blocks = recorder.watching(blocks)
 
     with contextlib.ExitStack() as stack:
         # The files are opened first, so that a bad path does not cost a whole run.
-        picture = stack.enter_context(replacing(image, opened.sources.paths)) if image else None
+        picture, html = (
+            stack.enter_context(replacing(path, opened.sources.paths)) if path else None
+            for path in (image, report)
+        )
         if output is not None:
             rows.write = stack.enter_context(track_writer(output, system, pose, opened.sources.paths))
         other = None
@@ -113,6 +126,8 @@ def track(
         )
         if picture:
             plots.draw(result).savefig(picture, format=image_format)
+        if html:
+            html.write(page.render(result, recorder, log, opened.sources.paths, options))
     return result
 
 

@@ -66,6 +66,9 @@ def track(
         Option(metavar="x=NAME,...", help="Which states are x, y, z and yaw, for TUM and --truth."),
     ] = None,
     plot: Picture = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page that shows the whole run.")
+    ] = None,
     overlay: Annotated[str | None, Option(metavar="E", help="A second engine, to compare with.")] = None,
     settings: Settings = None,
     seed: Annotated[int, Option(min=0, help="For the particle engine.")] = 0,
@@ -88,7 +91,7 @@ def track(
     """
     options: dict[str, Any] = {"engine": engine, "smooth": smooth, "ahead": ahead, "every": every}
     options |= {"seed": seed, "particles": particles, "cells": cells}
-    options |= {"truth": truth, "plot": plot, "overlay": overlay}
+    options |= {"truth": truth, "plot": plot, "report": report, "overlay": overlay}
     if pose:
         options["pose"] = dict(own.partition("=")[::2] for own in pose.replace(",", " ").split())
     if logs[1:] or workers or ending or cluster is not None or (output and os.path.isdir(output)):
@@ -112,7 +115,7 @@ def track(
             progress=progress,
             **options,
         ),
-        [path for path in (output, plot) if path],
+        [path for path in (output, plot, report) if path],
     )
 
 

@@ -54,6 +54,7 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
     rest: dict[str, Any] = {table: tables.get(table) for table in _TABLES if table not in ("state", "motion")}
     system = System(tables.get("state", {}), motion, inputs=inputs, locate=locate, **rest)
     system.path, system.map_paths = os.path.abspath(path), [*filter(None, map_paths)]
+    system.text, system.overrides = text, dict(set or {})
     for name, table in _names(tables).items():
         if name not in named and name not in system.vocabulary:
             raise InputError(f"{path}: cannot set {table}.{name}, which nothing uses; {suggest(name, named)}")

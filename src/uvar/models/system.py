@@ -43,6 +43,8 @@ class System:
     map_paths: Sequence[str] = ()  # the files that they came from
     chain: Chain | None = None  # if the states are finite
     period: float | None = None  # the seconds that each step must last, if the motion holds for no others
+    text = ""  # of the model file
+    overrides: Mapping[str, Any] = {}  # of that file's keys
 
     def __init__(
         self,

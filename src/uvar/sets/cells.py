@@ -11,8 +11,8 @@ from uvar.compiled import Flags, Floats, Ints
 from uvar.errors import InputError
 from uvar.sets.box import Box
 from uvar.sets.geometries import Exportable, covering
-from uvar.sets.outlines import cut_box
-from uvar.solvers.polygons import DX, DY, QUARTER, SIDES
+from uvar.sets.outlines import circumscribed, corners, cut_box, pressed
+from uvar.solvers.polygons import DX, DY, SIDES
 
 _DIRECTIONS = np.stack([DX, DY], axis=1)
 _TURN = 2 * math.pi
@@ -76,30 +76,40 @@ class Cells(Exportable):
         lo, hi = np.maximum(self.boxes[..., 0], limits[:, 0]), np.minimum(self.boxes[..., 1], limits[:, 1])
         return dataclasses.replace(self, boxes=np.stack([lo, hi], axis=-1))._some(np.all(lo <= hi, axis=1))
 
+    def hulls(self, i: int, j: int) -> Floats:
+        """[cell, corner, axis]: a polygon round each cell, over two states. It may reach past the cell's box.
+
+        One that is not finite says nothing.
+        """
+        with np.errstate(all="ignore"):
+            normals, heights = self._sides([i, j]) if len(self.boxes) and i != j else (np.zeros(0),) * 2
+        return circumscribed(normals, heights) if len(normals) else np.full((len(self.boxes), 1, 2), np.nan)
+
     def outlines(self, i: int, j: int) -> list[Floats]:
         """Each bounded cell's corners over two states, for drawing. They are not rounded outward."""
-        found = [k for k, pair in enumerate(self.planes.tolist()) if sorted(pair) == sorted((i, j))]
-        shapes = []
-        for box, polygons in zip(self.boxes, self.polygons, strict=True):
-            corners = np.stack([box[i, [0, 1, 1, 0]], box[j, [0, 0, 1, 1]]], axis=1)
-            if found and np.isfinite(h := polygons[found[0]]).all():
-                following, d = np.roll(h, -1)[:, None], np.roll(_DIRECTIONS, -1, axis=0)
-                local = QUARTER * (h[:, None] * d - following * _DIRECTIONS)[:, ::-1] * [1, -1]
-                points = np.linalg.solve(self.frames[found[0]], local.T).T[:, :: 1 if i < j else -1]
-                corners = np.clip(points, corners[0], corners[2])
-            shapes += [corners] if np.isfinite(corners).all() else []
-        return shapes
+        shapes = [
+            pressed(hull, box) if np.isfinite(hull).all() else corners(box[None])[0]
+            for box, hull in zip(self.boxes[:, [i, j]], self.hulls(i, j), strict=True)
+        ]
+        return [shape for shape in shapes if np.isfinite(shape).all()]
 
     def _exported(self, axes: list[int]) -> Any:
-        return covering([cut_box(box[axes], *self._sides(cell, axes)) for cell, box in enumerate(self.boxes)])
+        if self.is_empty():
+            return covering([])
+        normals, heights = self._sides(axes)
+        return covering(
+            [cut_box(box[axes], normals, own) for box, own in zip(self.boxes, heights, strict=True)]
+        )
 
-    def _sides(self, cell: int, axes: list[int]) -> tuple[Floats, Floats]:
-        """Normals and heights of half planes that hold a cell's shadow."""
-        for pair, frame, h in zip(self.planes.tolist(), self.frames, self.polygons[cell], strict=False):
+    def _sides(self, axes: list[int]) -> tuple[Floats, Floats]:
+        """Half planes that hold each cell's shadow: normals that go once round, and heights by cell."""
+        for k, (pair, frame) in enumerate(zip(self.planes.tolist(), self.frames, strict=True)):
             if sorted(pair) == sorted(axes):
-                rounding = _SLACK * np.abs(frame).sum(axis=0) @ np.abs(self.boxes[cell, pair]).max(axis=1)
-                return (_DIRECTIONS @ frame)[:, :: 1 if pair == axes else -1], h + rounding
-        return np.zeros((0, 2)), np.zeros(0)
+                rounding = _SLACK * np.abs(self.boxes[:, pair]).max(axis=2) @ np.abs(frame).sum(axis=0)
+                return (_DIRECTIONS @ frame)[:, :: 1 if pair == axes else -1], self.polygons[:, k] + rounding[
+                    :, None
+                ]
+        return np.zeros((0, 2)), np.zeros((len(self.boxes), 0))
 
     def _round(self, axes: list[int]) -> Floats:
         """Directions over all the states, which go evenly round the first box's shadow."""

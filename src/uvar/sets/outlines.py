@@ -73,3 +73,20 @@ def cut_box(ends: Floats, normals: Floats, heights: Floats) -> Floats:
     for normal, limit in zip(normals[np.isfinite(limits)], limits[np.isfinite(limits)], strict=True):
         polygon = cut(polygon, normal, limit)
     return np.asarray(origin + polygon)
+
+
+@np.errstate(all="ignore")
+def circumscribed(normals: Floats, heights: Floats) -> Floats:
+    """[polygon, corner, axis], where each line of support meets the next. The normals go once round."""
+    (a, b), (c, d), following = normals.T, np.roll(normals, -1, axis=0).T, np.roll(heights, -1, axis=-1)
+    meets = np.stack([heights * d - following * b, following * a - heights * c], axis=-1)
+    return np.asarray(meets / (a * d - b * c)[:, None])
+
+
+@np.errstate(all="ignore")
+def pressed(polygon: Floats, box: Floats) -> Floats:
+    """Moved into a box. A side first gets a corner where it crosses the box's, lest it cut inside."""
+    sides = np.roll(polygon, -1, axis=0) - polygon
+    crossings = ((box - polygon[..., None]) / sides[..., None]).reshape(-1, 4)
+    shares = np.sort(np.c_[np.zeros(len(sides)), np.where(crossings > 0, crossings, 1)])
+    return np.asarray(np.clip((polygon[:, None] + shares[..., None] * sides[:, None])[shares < 1], *box.T))

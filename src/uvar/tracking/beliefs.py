@@ -28,7 +28,8 @@ BELIEFS = {
     "particle": "uvar.tracking.particles.engine:Particles",
     "histogram": "uvar.tracking.histogram.engine:Histogram",
 }
-SMOOTHERS = ("kalman", "ekf", "ukf", "histogram")
+GAUSSIAN = ("kalman", "ekf", "ukf")
+SMOOTHERS = (*GAUSSIAN, "histogram")
 _defaults = weakref.WeakKeyDictionary[System, str]()
 Memory = dict[str, Any]
 

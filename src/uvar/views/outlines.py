@@ -6,8 +6,10 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.distributions.gaussian import Gaussian
+from uvar.distributions.weighted import Samples
 
 _CELLS = 1200  # across a window: finer than the pixels
+_DRAWS = 4000
 
 
 def ring(pair: Gaussian, share: float) -> Floats:
@@ -16,6 +18,21 @@ def ring(pair: Gaussian, share: float) -> Floats:
     root = np.linalg.qr(np.hstack([pair.root, np.zeros((2, 2))]).T, mode="r")
     radius = math.sqrt(-2 * math.log1p(-share))
     return np.asarray(pair.mean + radius * np.column_stack([np.cos(turn), np.sin(turn)]) @ root)
+
+
+def likeliest(samples: Samples, axes: list[int], share: float) -> Floats:
+    """Boxes that hold so much of some samples on two axes: the fullest squares of a grid, joined in runs."""
+    totals = np.cumsum(samples.weights)
+    picks = np.searchsorted(totals, (np.arange(_DRAWS) + 0.5) * (totals[-1] / _DRAWS))
+    # A histogram has few points, which finer squares would fall between.
+    across = int((1 + np.count_nonzero(np.diff(picks))) ** (1 / min(samples.dimension, 3)))
+    across, draws = min(max(across, 4), 16), samples.points.reshape(len(totals), -1).T[axes][:, picks]
+    lo, size = draws.min(axis=1, keepdims=True), np.ptp(draws, axis=1, keepdims=True) / across
+    i, j = ((draws - lo) / np.where(size > 0, size, 1)).astype(int).clip(0, across - 1)
+    counts = np.bincount(i * across + j, minlength=across**2)
+    least = (ordered := np.sort(counts))[np.cumsum(ordered) > (1 - share) * _DRAWS][0]
+    i, start, stop = _runs(counts.reshape(across, across) >= least)
+    return np.asarray(lo + size * np.stack([np.c_[i, i + 1], np.c_[start, stop]], axis=1))
 
 
 def widened(window: Floats, times: float) -> Floats:

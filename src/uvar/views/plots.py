@@ -11,11 +11,12 @@ import numpy as np
 from uvar.compiled import Floats
 from uvar.distributions.gaussian import Gaussian
 from uvar.errors import InputError
+from uvar.models.system import System
 from uvar.sets.cells import Cells
 from uvar.sets.outlines import corners
 from uvar.tracking.beliefs import COVERAGE
 from uvar.tracking.result import OVERVIEW_ROWS, Track
-from uvar.views.outlines import ring
+from uvar.views.outlines import likeliest, ring
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +41,7 @@ def draw(run: Track) -> "Figure":
     if run.probabilities is not None:
         return _draw_finite(run)
     run = _drawable(run)
-    count, pair = min(len(run.names), MAX_QUANTITIES), _map_axes(run)
+    count, pair = min(len(run.names), MAX_QUANTITIES), map_axes(run)
     height = max(6.2 if pair else 3.2, 1.25 * count + 1.1)
     figure = Picture(figsize=(15 if pair else 10, height), dpi=100)
     margins = {"top": 1 - 0.45 / height, "bottom": 0.6 / height}
@@ -57,7 +58,7 @@ def draw(run: Track) -> "Figure":
     )
     for k in range(count):
         panels = [figure.add_subplot(grid[k, column]) for column in range(2)]
-        _draw_bounds(panels, run, rows, k, run.time[rows] - _start(run))
+        _draw_bounds(panels, run, rows, k, run.time[rows] - time_origin(run))
         for panel, title in zip(panels, ("Bounds", "Bounds, less the estimate"), strict=True):
             _label(panel, run, title, k, count)
     if run.overlay and not pair:
@@ -73,20 +74,21 @@ def _draw_finite(run: Track) -> "Figure":
     figure = Picture(figsize=(10, 2 * count + 1.2), dpi=100, layout="constrained")
     panels = figure.subplots(count, squeeze=False)[:, 0]
     for k, panel in enumerate(panels):
-        image = draw_strip(panel, run, k, run.time - _start(run), (_MOST_PROBABLE, _TRUTH))
+        image = draw_strip(panel, run, k, run.time - time_origin(run), (_MOST_PROBABLE, _TRUTH))
         _label(panel, run, "Probability of each value", k, count)
     figure.colorbar(image, ax=panels, pad=0.02)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, fontsize=8)
     return figure
 
 
-def _start(run: Track) -> float:
+def time_origin(run: Track) -> float:
+    """An epoch time would leave no room on an axis."""
     return float(run.time[0]) if abs(run.time[0]) > 1e4 else 0
 
 
 def _label(panel: Any, run: Track, title: str, k: int, count: int) -> None:
     """The kth panel of a column."""
-    start = _start(run)
+    start = time_origin(run)
     if conflicts := [conflict.time - start for conflict in run.conflicts]:
         panel.vlines(conflicts, 0, 1, transform=panel.get_xaxis_transform(), colors=_CONFLICT, lw=0.8)
     panel.tick_params(labelbottom=k == count - 1, labelsize=8)
@@ -100,12 +102,30 @@ def _drawable(run: Track) -> Track:
     return dataclasses.replace(run, estimate=estimate, lo=lo, hi=hi, overlay=overlay)
 
 
-def _map_axes(run: Track) -> tuple[int, int] | None:
-    """A map's two states, or the first two quantities that are not angles, or else the first two."""
-    if run.maps:
-        return run.maps[0].axes
-    plain = np.flatnonzero(~run.angles).tolist()
-    return None if len(run.names) < 2 else (plain[0], plain[1]) if len(plain) > 1 else (0, 1)
+def map_axes(model: Track | System) -> tuple[int, int] | None:
+    """A map's two states, or x and y, or the first two quantities that are not angles, or the first two."""
+    if model.maps:
+        return model.maps[0].axes
+    if {"x", "y"} <= {*model.names}:
+        return model.names.index("x"), model.names.index("y")
+    plain = [k for k, is_angle in enumerate(model.angles) if not is_angle]
+    return None if len(model.names) < 2 else (plain[0], plain[1]) if len(plain) > 1 else (0, 1)
+
+
+def walls(run: Track, i: int, j: int) -> Floats:
+    """[axis, vertex] of the maps over two states, with NaN between their rings."""
+    rings = [own for plan in run.maps if plan.axes == (i, j) for own in plan.rings]
+    return np.vstack([np.zeros((0, 2)), *(np.vstack([own, own[:1], [np.nan] * 2]) for own in rings)]).T
+
+
+def landmarks(run: Track, i: int, j: int) -> dict[str, tuple[list[str], Floats]]:
+    """Each table with a column named as each of two quantities: its keys, and its points as [axis, key]."""
+    found = {}
+    for table in sorted({name.partition(".")[0] for name in run.landmarks}):
+        xs, ys = (run.landmarks.get(f"{table}.{run.names[k]}") for k in (i, j))
+        if xs and ys:
+            found[table] = [*xs], np.array([[*xs.values()], [*ys.values()]])
+    return found
 
 
 def _outlines(value: Any, i: int, j: int) -> list[Floats]:
@@ -115,12 +135,7 @@ def _outlines(value: Any, i: int, j: int) -> list[Floats]:
     if isinstance(value, Gaussian):
         pair = value.marginal([i, j])
         return [ring(pair, COVERAGE)] if np.isfinite(pair.root).all() else []
-    draws = value.sample(4000, 0)  # of a grid they are few points, which finer squares would fall between
-    across = int(len(np.unique(draws, axis=0)) ** (1 / min(value.dimension, 3)))
-    counts, (xs, ys) = np.histogramdd(draws[:, [i, j]], min(max(across, 4), 16))
-    least = (ordered := np.sort(counts, axis=None))[np.cumsum(ordered) > (1 - COVERAGE) * counts.sum()][0]
-    boxes = [[xs[a : a + 2], ys[b : b + 2]] for a, b in np.argwhere(counts >= least)]
-    return [*corners(np.array(boxes))]
+    return [*corners(likeliest(value, [i, j], COVERAGE))]
 
 
 def _layers(run: Track) -> list[tuple[Track, dict[str, Any]]]:
@@ -169,9 +184,8 @@ def _draw_sets(axes: Any, run: Track, i: int, j: int, style: dict[str, Any]) -> 
 
 
 def _draw_map(axes: Any, run: Track, rows: slice, i: int, j: int) -> None:
-    for plan in (plan for plan in run.maps if plan.axes == (i, j)):
-        walls = np.vstack([np.vstack([own, own[:1], [np.nan] * 2]) for own in plan.rings])
-        axes.plot(*walls.T, color="#333333", lw=1.1, label="map" if plan is run.maps[0] else None)
+    if run.maps:
+        axes.plot(*walls(run, i, j), color="#333333", lw=1.1, label="map")
     for own, style in _layers(run):
         _draw_sets(axes, own, i, j, style)
     path = _without_jumps(run.estimate[rows], run)
@@ -182,10 +196,8 @@ def _draw_map(axes: Any, run: Track, rows: slice, i: int, j: int) -> None:
     if run.truth is not None:
         truth = _without_jumps(run.truth[rows], run)
         axes.plot(truth[:, i], truth[:, j], color=_TRUTH, lw=0.9, label="truth")
-    for table in sorted({name.partition(".")[0] for name in run.landmarks}):
-        xs, ys = (run.landmarks.get(f"{table}.{run.names[k]}") for k in (i, j))
-        if xs and ys:
-            axes.plot([*xs.values()], [*ys.values()], "^", color="#333333", ms=6, label=table.lstrip("_"))
+    for table, (_, points) in landmarks(run, i, j).items():
+        axes.plot(*points, "^", color="#333333", ms=6, label=table.lstrip("_"))
     axes.autoscale_view()
     if 0.2 < np.ptp(axes.get_xlim()) / np.ptp(axes.get_ylim()) < 5 and not run.angles[[i, j]].any():
         axes.set_aspect("equal", adjustable="datalim")
@@ -210,7 +222,7 @@ def _draw_bounds(panels: list[Any], run: Track, rows: slice, k: int, time: Float
     turns = np.unwrap(estimate) - estimate if run.angles[k] else 0
     for panel, shift in zip(panels, (turns, -estimate), strict=True):
         curves = [line + shift for line in lines]
-        bottom, top = _limits(np.vstack([*bands, *lines]) + shift)
+        bottom, top = limits(np.vstack([*bands, *lines]) + shift)
         for band, (_, style) in zip(bands, layers, strict=True):
             panel.fill_between(time, *(band + shift).clip(bottom, top), **style)
         for curve, colour in zip(curves, (_ESTIMATE, _TRUTH), strict=False):
@@ -227,7 +239,7 @@ def _band(run: Track, k: int) -> list[Floats]:
     return [line + turns for line in (run.lo[:, k], run.hi[:, k], estimate)]
 
 
-def _limits(lines: Floats) -> tuple[float, float]:
+def limits(lines: Floats) -> tuple[float, float]:
     """Room for the usual values. A lost start or an unbounded stretch runs off the panel."""
     finite = lines[np.abs(lines) < _DRAWABLE]
     if not len(finite):

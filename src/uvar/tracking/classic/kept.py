@@ -68,22 +68,8 @@ class Enclosure(Cells):
             map(self.outer.contains, itertools.product(*copies))
         )
 
-    def outlines(self, i: int, j: int) -> list[Floats]:
-        box, turn = self.boxes[0, [i, j]], np.linspace(0, math.tau, 128, endpoint=False) + 0.01
-        rows = self.matrix[[i, j]]
-        with np.errstate(all="ignore"):
-            reach = np.sqrt(rows[[0, 1], [i, j]]) if self.is_round else np.abs(rows).sum(axis=1)
-            directions = np.stack([np.cos(turn), np.sin(turn)], axis=1) / reach
-            if self.is_round:
-                points = directions @ rows[:, [i, j]]
-                points /= np.sqrt((points * directions).sum(axis=1, keepdims=True))
-            else:
-                points = np.sign(directions @ rows) @ rows.T
-        points = np.clip(self.centre[[i, j]] + points, *box.T)
-        return [points] if np.isfinite(points).all() else super().outlines(i, j)
-
-    def _sides(self, cell: int, axes: list[int]) -> tuple[Floats, Floats]:
-        if not all(np.isfinite(own).all() for own in (self.centre, self.matrix)) or self.angles[axes].any():
-            return super()._sides(cell, axes)
+    def _sides(self, axes: list[int]) -> tuple[Floats, Floats]:
+        if not all(np.isfinite(own).all() for own in (self.centre, self.matrix)):
+            return super()._sides(axes)
         normals = self._round(axes)
-        return normals[:, axes], self.outer.support(normals)
+        return normals[:, axes], self.outer.support(normals)[None]

@@ -7,7 +7,6 @@ import numpy as np
 
 from uvar.compiled import Floats
 from uvar.sets.cells import Cells
-from uvar.sets.outlines import cut_box
 from uvar.solvers.chains.passes import probe
 from uvar.solvers.chains.rows import Chain
 from uvar.solvers.chains.window import Window
@@ -49,15 +48,11 @@ class Polytopes(Cells):
 
     shadows: tuple[Shadow, ...] = ()
 
-    def outlines(self, i: int, j: int) -> list[Floats]:
-        shapes = super().outlines(i, j)
-        return [cut_box(self.boxes[0, [i, j]], *self._sides(0, [i, j]))] if shapes and i != j else shapes
-
-    def _sides(self, cell: int, axes: list[int]) -> tuple[Floats, Floats]:
+    def _sides(self, axes: list[int]) -> tuple[Floats, Floats]:
         for shadow in (shadow for shadow in self.shadows if {*axes} <= {*shadow.states}):
             normals = self._round(axes)
-            return normals[:, axes], shadow.supports(normals[:, shadow.states])
-        return super()._sides(cell, axes)
+            return normals[:, axes], shadow.supports(normals[:, shadow.states])[None]
+        return super()._sides(axes)
 
     def _holds(self, cell: int, x: Floats) -> bool:
         return super()._holds(cell, x) and not any(shadow.excludes(x) for shadow in self.shadows)
