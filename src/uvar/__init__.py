@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from uvar.api.calibrate import calibrate
     from uvar.api.convert import from_pgmpy
     from uvar.api.demo import demo
     from uvar.api.filter import Filter, Prediction
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from uvar.api.rows import infer_rows
     from uvar.api.track import track
     from uvar.api.trajectory import Trajectory, trajectory
+    from uvar.calibration.result import Calibration
     from uvar.distributions.base import Distribution
     from uvar.distributions.discrete import Categorical, Table
     from uvar.distributions.gaussian import Gaussian
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Box",
+    "Calibration",
     "Categorical",
     "Conflict",
     "Contradiction",
@@ -84,6 +87,7 @@ __all__ = [
     "Verdict",
     "Zonotope",
     "angle",
+    "calibrate",
     "canonical",
     "conditional",
     "demo",
@@ -109,6 +113,7 @@ __all__ = [
 # Each name is imported on first use, which keeps the command line quick to start.
 _HOMES = {
     "Box": "sets.box",
+    "Calibration": "calibration.result",
     "Categorical": "distributions.discrete",
     "Conflict": "tracking.tracker",
     "Contradiction": "inference.contradictions",
@@ -143,6 +148,7 @@ _HOMES = {
     "Verdict": "inference.independence",
     "Zonotope": "sets.zonotope",
     "angle": "models.system",
+    "calibrate": "api.calibrate",
     "canonical": "inference.canonical",
     "conditional": "inference.laws",
     "demo": "api.demo",

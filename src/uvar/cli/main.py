@@ -8,6 +8,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from uvar.cli.calibrate import calibrate
+from uvar.cli.options import Settings
+
 app = typer.Typer(
     help="State estimation with guaranteed bounds.",
     epilog="Exit codes: 0 done, 2 bad input, 3 the readings contradict the model (the output is whole).",
@@ -17,9 +20,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Settings = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the model.")
-]
 Picture = Annotated[Path | None, Option(metavar="FILE", help="Write a picture: .png, .svg or .pdf.")]
 
 
@@ -165,3 +165,6 @@ def infer(
         json,
         plot,
     )
+
+
+app.command()(calibrate)

@@ -117,7 +117,7 @@ class Sources:
         folders += [Path(system.path).parent] if system.path and is_table else []
         for folder in folders:
             for own in (relative, *([] if file.path else [f"{name}.parquet"])):
-                if path := _in_any_case(folder / own):
+                if path := in_any_case(folder / own):
                     return path
         if root is None:
             raise InputError(f"the log has no table {name!r}; {suggest(name, map(str, self._tables))}")
@@ -142,7 +142,7 @@ def _open_file(path: Path, file: File, expected: Sequence[str], pose: Mapping[st
     return (ParquetTable if path.suffix.casefold() in (".parquet", ".pq") else CsvTable)(path, headers)
 
 
-def _in_any_case(path: Path) -> Path | None:
+def in_any_case(path: Path) -> Path | None:
     if os.path.exists(path):
         return path
     others = path.parent.glob("*") if os.path.isdir(path.parent) else ()

@@ -45,7 +45,7 @@ def outlier_count(run: Track) -> str:
 
 def truth_lines(run: Track) -> list[str]:
     if run.score and run.score.steps:
-        share, steps = _percent(run.score.inside), run.score.steps
+        share, steps = percent(run.score.inside), run.score.steps
         return [f"The truth is inside the bounds at {share} of the {steps:,} steps that it covers."]
     return ["The truth covers none of the steps; check its times."] if run.score else []
 
@@ -76,7 +76,7 @@ def overlay_lines(run: Track) -> list[str]:
         return []
     listed = ", ".join(f"{width:.3g}" for width in np.median(other.hi - other.lo, axis=0))
     score = other.score
-    held = f", and hold the truth at {_percent(score.inside)} of the steps" if score and score.steps else ""
+    held = f", and hold the truth at {percent(score.inside)} of the steps" if score and score.steps else ""
     bounds = "guaranteed bounds" if other.kind == "outer" else "99% intervals"
     met = f" It met {counted(len(other.conflicts), 'conflict')}." if other.conflicts else ""
     return [f"The {other.engine} engine's {bounds} have median widths {listed}{held}.{met}"]
@@ -87,6 +87,6 @@ def _listed(items: Sequence[object]) -> list[str]:
     return [f"  {item}" for item in items[:MAX_LISTED]] + [f"  and {more:,} more"] * (more > 0)
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Rounded down, so that 100% means every step."""
     return f"{math.floor(share * 1e4) / 100:g}%"

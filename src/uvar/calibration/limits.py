@@ -1,0 +1,170 @@
+"""From the errors seen to bounds, sigmas and outlier budgets that should hold on another log."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from uvar.calibration.estimation import Estimate
+from uvar.calibration.reference import Build, Reader
+from uvar.calibration.residuals import MOTION, Errors
+from uvar.calibration.result import HONEST
+from uvar.compiled import Floats
+from uvar.models.entries import Bounds, Outliers
+from uvar.models.system import System
+from uvar.tracking.beliefs import COVERAGE
+from uvar.tracking.loop import ESTIMATE, HI, LO
+from uvar.tracking.truth import wrapped
+
+FEWEST = 20  # errors from which a noise is fitted
+BLOCKS, PEAKS = 32, 8
+RISK = 0.05  # that chance alone breaks a new outlier budget in another log as long
+WINDOW = 16  # samples of the truth, over which its jitter averages out
+WHITE = 1.4  # sigmas that must be raised by more than this do not describe white noise
+ROWS = 20  # that a new outlier budget spans
+
+
+def fitted_noises(fit: Estimate) -> dict[str, list[Errors]]:
+    """Those with enough errors to go by."""
+    return {
+        name: parts
+        for name, parts in fit.errors.items()
+        if sum(np.isfinite(own.values).sum() for own in parts) >= FEWEST
+    }
+
+
+def bounds(fit: Estimate, window: int, margin: float) -> dict[str, Bounds]:
+    """The motion's errors count by their mean over `window` samples, unless the truth shows each cleanly."""
+    found = {}
+    for name, parts in fitted_noises(fit).items():
+        runs = [_averaged(fit, own, 1 if _is_clean(fit, own) else window) for own in parts]
+        values, variance = np.concatenate([run[0] for run in runs]), np.mean([run[1] for run in runs])
+        if len(values) >= FEWEST:
+            middle, unseen = values.mean(), variance - values.var()
+            # The smoother hides what the truth cannot resolve. That part is taken to be Gaussian.
+            is_hidden = values.var() < _least_share(0.8, len(values)) * variance
+            unseen = unseen * 2 * (math.log(len(values)) + max(margin, 0)) if is_hidden else 0
+            below, above = (math.sqrt(_reach(s * (values - middle), margin) ** 2 + unseen) for s in (-1, 1))
+            found[name] = middle - below, middle + above
+    return found
+
+
+def _least_share(share: float, count: float) -> float:
+    """Of a variance: `share`, or the less that chance explains in so few independent values."""
+    return min(share, math.exp(-3 * math.sqrt(2 / count)))
+
+
+def _reach(values: Floats, margin: float) -> float:
+    """The largest value and `margin` times the scale of its tail, which is what a new record adds on average.
+
+    Another log as long passes that with a chance of 1 / (1 + e**margin).
+    Correlated errors come in runs, so the tail is that of the blocks' maxima.
+    """
+    peaks = np.sort([block.max() for block in np.array_split(values, min(BLOCKS, len(values)))])[-PEAKS - 1 :]
+    return float(peaks[-1] + margin * (peaks - peaks[0]).sum() / PEAKS)
+
+
+def is_averaged(fit: Estimate, name: str) -> bool:
+    return not all(_is_clean(fit, own) for own in fit.errors[name])
+
+
+def _is_clean(fit: Estimate, own: Errors) -> bool:
+    """Jitter shows as errors that the smoother shrinks, that cancel one another, or that come in spikes."""
+    if own.sensor != MOTION:
+        return True
+    (values, variance), (means, white) = _averaged(fit, own, 1), _averaged(fit, own, WINDOW)
+    count = fit.recording.sampled.sum()
+    return len(means) < FEWEST or bool(
+        values.var() > _least_share(0.8, count) * variance
+        and means.var() > _least_share(0.6, count / WINDOW) * white
+        and np.mean((values - values.mean()) ** 4) < (4 + 3 * math.sqrt(24 / count)) * values.var() ** 2
+    )
+
+
+def _averaged(fit: Estimate, own: Errors, window: int) -> tuple[Floats, float]:
+    """Running means over some rows, or some samples of the truth, and their variance if errors were white."""
+    seen, time = ~np.isnan(own.values), fit.recording.time
+    values, variances = own.values, own.variances * own.shares
+    if own.sensor == MOTION:
+        span = (window - 0.25) * fit.recording.spacing
+        weights, stops = np.diff(time), np.searchsorted(time, time[:-1] + span)
+    else:
+        values, variances, seen = values[seen], variances[seen], seen[seen]
+        weights, stops = np.ones(len(values)), np.arange(len(values)) + window
+    starts = np.flatnonzero(stops <= len(values))
+
+    def sums(terms: Floats) -> Floats:
+        totals = np.append(0, np.cumsum(np.where(seen, terms, 0)))
+        result: Floats = totals[stops[starts]] - totals[starts]
+        return result
+
+    lengths = sums(weights)
+    whole = sums(np.ones(len(values))) > 0.75 * (stops[starts] - starts)
+    if not whole.any():
+        return values[:0], 0
+    lengths = lengths[whole]
+    return sums(weights * values)[whole] / lengths, float(
+        np.mean(sums(weights**2 * variances)[whole] / lengths**2)
+    )
+
+
+def sigmas(build: Build, fit: Estimate) -> tuple[dict[str, float], float]:
+    """Sigmas under which the EKF is accurate, times the factor that makes it honest; and that factor.
+
+    Errors that are correlated add up faster than white ones, in the motion, or in the sensors too.
+    """
+    noises, guess, recording = fitted_noises(fit), fit.guess, fit.recording
+    plain, moving, both = ({name: guess.sigma(name) for name in noises} for _ in range(3))
+    for name, (own, *_) in noises.items():
+        values, variance = _averaged(fit, own, WINDOW)
+        both[name] *= math.sqrt(max(1, values.var() / variance)) if variance else 1
+        moving[name] = (both if own.sensor == MOTION else plain)[name]
+    reader, angles = Reader(build, recording, ~fit.wild, reads_truth=False), build({}).angles
+    trials = []
+    for penalty, trial in enumerate((plain, moving, both)):
+        out = reader.run(guess.having("sigma", trial))[recording.covered]
+        misses = recording.truth[recording.covered] - out[:, :, ESTIMATE]
+        misses = np.abs(np.where(angles, wrapped(misses), misses))
+        ratios = np.fmax.reduce(2 * misses / (out[:, :, HI] - out[:, :, LO]), axis=1)
+        error = np.log(np.nanmean(misses[:, recording.known] ** 2, axis=0) + 1e-300).mean() / 2
+        trials.append((error + 0.02 * penalty, np.append(ratios[np.isfinite(ratios)], 1), trial))
+    _, ratios, best = min(trials, key=lambda trial: trial[0])
+    factor = max(1, float(np.quantile(ratios, COVERAGE)))
+    if any(factor * best[name] > WHITE * plain[name] for name in best):
+        # Then a log holds few independent errors, so even a stretch worse than any of its own must hold.
+        blocks = np.array_split(ratios, min(BLOCKS, len(ratios)))
+        factor = max(factor, _reach(np.array([np.quantile(block, HONEST) for block in blocks]), 2))
+    return {name: factor * sigma for name, sigma in best.items()}, factor
+
+
+def budgets(system: System, fit: Estimate) -> dict[str, Outliers]:
+    """For the sensors with more wild rows than the model allows. A calm log never takes a budget away."""
+    found = {}
+    for sensor, name in enumerate(system.sensors):
+        wild, old = fit.wild[fit.recording.block.sensors == sensor], system.outliers.get(name)
+        span = old.of if old and old.of else ROWS
+        worst = int(np.convolve(wild, np.ones(span)).max()) if wild.any() else 0
+        if (worst if old and old.of else wild.sum()) > (old.at_most if old else 0):
+            # As many as chance might put together.
+            odds = special.bdtrc(np.arange(span + 1), span, wild.mean()) * len(wild)
+            most = max(worst, int(np.argmax(odds < RISK)))
+            found[name] = Outliers(most, max(span, most + 1), f"outliers.{name}")
+    return found
+
+
+def scaled(within: Bounds, mean: float, factor: float) -> Bounds:
+    """About the mean, or about the middle if the mean is not inside."""
+    centre = mean if within[0] < mean < within[1] else within[0] / 2 + within[1] / 2
+    return centre + factor * (within[0] - centre), centre + factor * (within[1] - centre)
+
+
+def outward(within: Bounds) -> Bounds:
+    """Short decimals, which keep three digits of the width."""
+    if not 0 < within[1] - within[0] < math.inf:
+        return within
+    digits = 2 - math.floor(math.log10((within[1] - within[0]) / 2))
+    within = float(within[0]), float(within[1])
+    lo, hi = (round(end, digits) for end in within)
+    return round(lo - 10.0**-digits * (lo > within[0]), digits), round(
+        hi + 10.0**-digits * (hi < within[1]), digits
+    )

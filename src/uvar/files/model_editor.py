@@ -1,0 +1,76 @@
+"""Write a model file back with new values. Its comments and layout stay."""
+
+import filecmp
+import os
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomlkit
+from tomlkit.items import InlineTable
+
+from uvar.files.output import replacing
+from uvar.files.sources import in_any_case
+from uvar.models.system import System
+
+
+def edited(text: str, settings: Mapping[str, Any]) -> tomlkit.TOMLDocument:
+    """The settings are as for `load`, which must have accepted them."""
+    document = tomlkit.parse(text)
+    for key, value in settings.items():
+        table: Any = document
+        *parents, last = key.split(".")
+        while parents and parents[0] in table:
+            owner, name = table, parents.pop(0)
+            table = owner[name]
+        for parent in reversed(parents):
+            last, value = parent, {last: value}
+        is_padded = isinstance(table, InlineTable) and table.as_string().endswith(" }")
+        table[last] = _item(value, table is document)
+        if is_padded and not (cells := table.as_string()).endswith(" }"):  # a new key took the last space
+            owner[name] = tomlkit.value(cells[:-1] + " }")
+    return document
+
+
+def _item(value: Any, is_section: bool = False) -> Any:
+    if isinstance(value, Mapping):
+        table = tomlkit.table() if is_section else tomlkit.inline_table()
+        table.update({key: _item(item) for key, item in value.items()})
+        return table
+    if isinstance(value, list | tuple | np.ndarray):
+        return [*map(_item, value)]
+    if isinstance(value, Decimal):  # with every digit
+        return tomlkit.value(str(value)) if value.is_finite() else float(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def bring_along(system: System, target: Path) -> tuple[dict[str, str], list[str]]:
+    """Let a model file in another folder find this one's maps, and the tables that lie beside it.
+
+    A copy of a table keeps a log's own first, which a path would not. Returns settings, and what was done.
+    """
+    home, settings, notes = Path(system.path or "").parent, {}, []
+    if home.samefile(target.parent):
+        return {}, []
+    for name, keys in edited(system.text, system.overrides).unwrap().get("maps", {}).items():
+        if "path" in keys and not os.path.isabs(keys["path"]):
+            settings[f"maps.{name}.path"] = os.path.relpath(
+                (home / keys["path"]).resolve(), target.parent.resolve()
+            )
+    for name in system.tables:
+        options = [path] if (path := system.files[name].path) else [f"{name}.csv", f"{name}.parquet"]
+        source, there = (
+            next(filter(None, (in_any_case(f / own) for own in options)), None) for f in (home, target.parent)
+        )
+        if source is None or (there and filecmp.cmp(source, there, shallow=False)):
+            continue
+        if there or source.parent != home:
+            settings[f"files.{name}.path"] = str(source.resolve())
+            notes.append(f"The table {name} is now always read from {source}.")
+        else:
+            with replacing(target.parent / source.name) as file:
+                file.write(source.read_bytes())
+            notes.append(f"Copied {source.name} beside the fitted model.")
+    return settings, notes
