@@ -52,6 +52,7 @@ class Case:
     log: dict
     truth: list  # at each step, the exact states and then the outputs
     text: str
+    formulas: tuple  # the motion's and the readings'
 
 
 def random_case(seed, steps=25, linear=False):
@@ -137,7 +138,9 @@ def random_case(seed, steps=25, linear=False):
                 }
             )
     log = {"drive": {"time": time, "u": u}, "s": {key: [row[key] for row in rows] for key in rows[0]}}
-    return Case(system, log, truth, f"seed {seed}: {start}\n{motion}\n{readings}\n{output}")
+    return Case(
+        system, log, truth, f"seed {seed}: {start}\n{motion}\n{readings}\n{output}", (motion, readings)
+    )
 
 
 def _draw(rng, bounds):

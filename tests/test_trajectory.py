@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from random_systems import _exactly, random_case
 from scipy import optimize, sparse
 
 import uvar as uv
@@ -98,9 +99,96 @@ def test_contradictory_readings_need_the_bounds_to_grow():
     assert np.allclose(uv.trajectory(wheel(), {"s": log}, within=False).estimate[:, 1], 0.4, atol=0.05)
 
 
+def least_scale(case, formulas, known, seen):
+    """How far the noises must reach for formulas to give some values, but for rounding."""
+    bounds = {name: noise.within for name, noise in case.system.noises.items()}
+    middle = {name: (lo + hi) / 2 for name, (lo, hi) in bounds.items()}
+    rows, gaps = [], []
+    for (formula, is_angle), value in zip(formulas, seen, strict=True):
+        centre = _exactly(formula, known | middle)
+        moves = [_exactly(formula, known | middle | {n: hi}) - centre for n, (_, hi) in bounds.items()]
+        nudged = [_exactly(formula, known | middle | {n: x * (1 + 1e-13)}) - centre for n, x in known.items()]
+        row = np.array([value - centre, *moves], float)
+        row = (row + np.pi) % (2 * np.pi) - np.pi if is_angle else row
+        blur = 1e-8 * max(np.abs(row).max(), abs(float(centre)) * 1e-4, 1e-5) + float(sum(map(abs, nudged)))
+        size = max(np.abs(row[1:]).max(), blur)
+        rows += [[*row[1:] / size, 0], [*-row[1:] / size, 0]]
+        gaps += [(row[0] + blur) / size, (blur - row[0]) / size]
+    box = np.column_stack([np.vstack([np.eye(len(bounds)), -np.eye(len(bounds))]), -np.ones(2 * len(bounds))])
+    found = optimize.linprog(
+        np.eye(len(bounds) + 1)[-1], [*rows, *box], [*gaps, *0 * box[:, 0]], bounds=(None, None)
+    )
+    return found.fun if found.success else np.inf
+
+
+def scales_of(case, path):
+    (motion, readings), drive, rows = case.formulas, case.log["drive"], case.log["s"]
+    states = [dict(zip(path.names, row, strict=True)) for row in path.estimate]
+    formulas = [(motion.get(x, x), state.angle) for x, state in case.system.states.items()]
+    for k, dt in enumerate(np.diff(path.time)):
+        yield least_scale(
+            case, formulas, states[k] | {"dt": dt, "u": drive["u"][k]}, path.estimate[k + 1, :-1]
+        )
+    for j, k in enumerate(np.searchsorted(path.time, rows["time"])):
+        read = [y for y in readings if not np.isnan(rows[y][j])]
+        formulas = [(readings[y]["is"], "angle" in readings[y]) for y in read]
+        yield least_scale(case, formulas, states[k] | {"p": rows["p"][j]}, [rows[y][j] for y in read])
+
+
+@pytest.mark.parametrize(
+    ("linear", "seed"),
+    [
+        *((True, k) for k in (*range(12), 85, 131, 232, 240)),
+        *((False, k) for k in (0, 1, 4, 5, 6, 40, 58, 85)),
+    ],
+)
+def test_noise_at_its_bounds_leaves_a_trajectory(linear, seed):
+    case = random_case(seed, 12, linear)
+    path = uv.trajectory(case.system, case.log)
+    scales = [*scales_of(case, path)]
+    assert max(scales) < 1 + 1e-6
+    assert -1e-3 < path.cost - sum(scales) < 1 + 1e-2  # the rest is the start's
+    assert path.optimum == "global" or not linear
+
+
+@pytest.mark.parametrize("steps", [3, 2000])
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (2.0**-30, 0), (2.0**30, 0), (1 / 64, 5400123.41)])
+def test_a_linear_model_that_one_point_fits(steps, unit, offset):
+    system = uv.System(
+        {"x": {}, "v": {}},
+        {"x": "x + v", "v": "v + w"},
+        {"s": {"y": "x + e"}},
+        noise={"w": uv.Box(-unit / 8, unit / 8), "e": uv.Box(-unit, unit)},
+    )
+    x = offset + unit * np.cumsum(np.cumsum(np.random.default_rng(0).choice([-1, 1], steps))) / 8
+    path = uv.trajectory(
+        system, {"s": {"time": np.arange(2 * steps) // 2, "y": (x[:, None] + [-unit, unit]).ravel()}}
+    )
+    assert np.abs(path.estimate[:, 0] - x).max() < 1e-5 * unit
+    assert path.optimum == "global"
+
+
+def test_a_robots_log(shared):
+    model, log = shared / "models" / "labyrinth.toml", shared / "logs" / "labyrinth"
+    path, run = uv.trajectory(model, log), uv.track(model, log, smooth=True, truth=log / "truth.csv")
+    odometry, readings, posts = (
+        np.genfromtxt(log / f"{name}.csv", delimiter=",", names=True)
+        for name in ("odometry", "readings", "landmarks")
+    )
+    (x, y, theta), dt = path.estimate.T, np.diff(path.time)
+    moved = np.diff(x + 1j * y) * np.exp(-1j * theta[:-1]) / dt - odometry["v"][:-1]
+    turned = np.diff(np.unwrap(theta)) / dt - odometry["omega"][:-1]
+    post = posts[np.searchsorted(posts["landmark"], readings["landmark"])]
+    errors = readings["range"] - 1.057 * np.hypot(post["x"] - x, post["y"] - y) - 0.011
+    steps = np.abs([moved.real / 0.06, moved.imag / 0.04, turned / 0.25]).max(axis=0)
+    scales = np.append(steps, np.abs(errors - 0.225) / 0.675)
+    assert scales.max() < 1 + 1e-6
+    assert 0 < path.cost - scales.sum() < 1  # the start's
+    assert np.all(((run.lo <= path.estimate) & (path.estimate <= run.hi))[:, :2])
+    assert np.sqrt(np.mean((path.estimate - run.truth)[:, :2] ** 2)) < 0.2
+
+
 def test_what_it_refuses():
-    with pytest.raises(uv.InputError, match="may have 1,500 steps"):
-        uv.trajectory(wheel(), {"s": wheel_log(1501)})
     with pytest.raises(uv.InputError, match="outliers"):
         uv.trajectory(cart(outliers={"s": {"at_most": 1}}), {})
     with pytest.raises(uv.InputError, match="needs bounds"):

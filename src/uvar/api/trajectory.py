@@ -1,7 +1,11 @@
 """The verb `trajectory`."""
 
+import contextlib
+import copy
 import dataclasses
-from typing import Literal
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,16 +14,16 @@ from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.files.log import Log
 from uvar.files.sources import LogSource
-from uvar.inference.posterior import possible_given
+from uvar.models.entries import UNBOUNDED
 from uvar.models.system import System
+from uvar.solvers.scaling.staged import PRICES
 from uvar.tape.evaluation import at_points
 from uvar.tape.graph import Variable
-from uvar.tape.structure import nonlinear_in
 from uvar.tracking import stamps as times
+from uvar.tracking.misfits import Misfits, Path
 from uvar.tracking.timeline import Block, Timeline
-from uvar.tracking.unrolled import Unrolled
 
-MAX_NONLINEAR = 3000  # steps times states
+_PARTS, _WORK = 15, 20_000  # the most parts of the start to search, and about the most steps in all of them
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -57,37 +61,67 @@ def trajectory(system: System | FilePath, log: LogSource, within: bool = True) -
         raise InputError(f"{outliers.place}: trajectory uses every row, so it cannot go with [outliers]")
     opened = Log(system, log)
     block = Block.join([*Timeline(system, opened.inputs, opened.sensors, opened.notes.skipped)])
-    states, is_linear = len(system.states), _is_linear(system)
-    if not is_linear and block.steps * states > MAX_NONLINEAR:
+    misfits = Misfits(system, opened.curves, block)
+    searches = _searches(misfits, system, log, within, min(_PARTS, 1 + _WORK // block.steps))
+    if (found := next((path for path in searches if path.cost is not None), None)) is None:
         raise InputError(
-            f"a nonlinear model of {states} states may have {MAX_NONLINEAR // states:,} steps, but the log "
-            f"has {block.steps:,}; use a part of it, or the estimate of track with smooth=True"
+            "no trajectory was found that keeps to every bound"
+            + ("; within=False lets the bounds grow" if within else " that cannot grow")
         )
-    unrolled, start = Unrolled(system, opened.curves, block), {}
-    names = [name for step in unrolled.names for name in step]
-    if not is_linear:
-        smoothed = track(system, log, smooth=True)
-        for conflict in smoothed.conflicts if within else ():
-            raise InputError(f"no trajectory fits the readings {conflict}; within=False lets the bounds grow")
-        start = dict(zip(names, smoothed.estimate[:, :states].ravel(), strict=True))
-    try:
-        found = possible_given(unrolled.network, unrolled.evidence).point_estimate(within, start)
-    except InputError as error:  # there is no start to give here
-        raise InputError(str(error).replace("; try a start", "")) from None
-    values = np.reshape([found[name] for name in names], (-1, states)).T
-    point = {Variable("state", name): value for name, value in zip(system.states, values, strict=True)}
-    outputs = at_points(unrolled.tape, system.outputs.slots, point)
-    estimate = np.column_stack(np.broadcast_arrays(*values, *outputs))
+    given = {
+        Variable("state", name): values if state.angle else values.clip(*state.always)
+        for (name, state), values in zip(system.states.items(), found.states, strict=True)
+    }
+    outputs = at_points(misfits.tape, system.outputs.slots, given)
+    estimate = np.column_stack(np.broadcast_arrays(*given.values(), *outputs))
     estimate[:, system.angles] = (estimate[:, system.angles] + np.pi) % (2 * np.pi) - np.pi
-    return Trajectory(system.names, times.seconds(block.stamps), estimate, found.cost, found.optimum)
+    optimum: Literal["global", "local"] = "global" if misfits.is_linear and found.converged else "local"
+    return Trajectory(system.names, times.seconds(block.stamps), estimate, found.cost or 0.0, optimum)
 
 
-def _is_linear(system: System) -> bool:
-    parts = [system.motion, *system.sensors.values()]
-    slots = [slot for part in parts for slot in part.slots]
-    variables = system.tape.variables(slots).items()
-    unknowns = [slot for v, slot in variables if v.kind != "known" or system.unknown(v.name)]
-    has_angle = any(s.angle for s in system.states.values()) or any(
-        equation.angle for part in parts for equation in part.equations.values()
-    )
-    return not (has_angle or nonlinear_in(system.tape, slots, unknowns))
+def _searches(misfits: Misfits, system: System, log: LogSource, within: bool, parts: int) -> Iterator[Path]:
+    """Search from the smoother's estimates, for the whole start and then for ever smaller parts of it."""
+    for price in PRICES if misfits.is_linear else ():
+        yield misfits.solve(np.zeros(1), UNBOUNDED, within, price)
+    count, rng, queue = len(system.states), np.random.default_rng(0), [system]
+    for k, part in enumerate(itertools.islice(queue, parts)):
+        run = track(part, log, smooth=True)
+        for conflict in run.conflicts if within and not k else ():
+            raise InputError(f"no trajectory fits the readings {conflict}; within=False lets the bounds grow")
+        if within and run.conflicts:
+            continue
+        guess, lo, hi = (values.T[:count] for values in (run.estimate, run.lo, run.hi))
+        is_bounded = hi - lo < np.inf
+        radii = np.where(is_bounded, hi / 2 - lo / 2, 1 + np.abs(guess))
+        near = _changed(part, mean=guess[:, 0], sigma=radii[:, 0] / 2, slot=[None] * count)
+        with contextlib.suppress(InputError):  # a noise may have no distribution
+            probable = track(near, log, "ekf", smooth=True).estimate.T[:count]
+            yield misfits.solve(probable, UNBOUNDED, within, PRICES[0])
+            guess = np.where(is_bounded, guess, probable)
+
+        is_free = (np.c_[system.angles[:count]] & (radii > 3.14)) | (not within)
+        room = np.where(is_free, np.inf, 0.01 * (radii + np.median(radii, axis=1, keepdims=True)))
+        for price in PRICES[:2]:
+            # A nudge takes it off a point of symmetry, and across a jump that held it back.
+            guess = guess + radii * is_bounded * rng.uniform(-0.1, 0.1, guess.shape)
+            guess = guess.clip(lo - room / 2, hi + room / 2)
+            yield (path := misfits.solve(guess, (lo - room, hi + room), within, price))
+            guess = path.states
+
+        if not k:
+            whole = radii[:, 0] * np.where(system.angles[:count], 0.5, 1) + 1e-300
+        axis = np.argmax(radii[:, 0] / whole)
+        for end in (lo[axis, 0], hi[axis, 0]):
+            box = np.column_stack([lo[:, 0], hi[:, 0]])
+            box[axis] = sorted([end, run.estimate[0, axis]])
+            queue.append(_changed(part, within=map(tuple, box.tolist())))
+
+
+def _changed(system: System, **fields: Iterable[Any]) -> System:
+    """The system with a new value for each state in some fields."""
+    other = copy.copy(system)
+    other.states = {
+        name: dataclasses.replace(state, **dict(zip(fields, values, strict=True)))
+        for (name, state), *values in zip(system.states.items(), *fields.values(), strict=True)
+    }
+    return other

@@ -4,6 +4,7 @@ A chain then costs its band, and many owners about a few variables cost one long
 Indices are unsigned, which spares compiled code its test for negative ones.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numba import uint64
 from numpy.typing import NDArray
 from scipy import sparse
 
-from uvar.compiled import Floats, Ints, inlined, internal
+from uvar.compiled import Floats, Ints, inlined, internal, kernel
 
 Indices = NDArray[np.uint64]
 
@@ -63,11 +64,39 @@ def arranged(matrix: sparse.csr_array, variables: int) -> tuple[Skyline, Ints] |
         work, place, first = min((work, place, first), profile(_banded(matrix)), key=lambda found: found[0])
     if work > _MAX_WORK * forming:
         return None
+    return _stored(matrix, place, first), place
+
+
+def _stored(matrix: sparse.csr_array, place: Ints, first: Ints) -> Skyline:
+    given = np.arange(len(first))
     ends = np.cumsum(given - first + 1)
     starts, moved, tops, bases = (
-        a.astype(np.uint64) for a in (matrix.indptr, place[columns], first, ends - 1 - given)
+        a.astype(np.uint64) for a in (matrix.indptr, place[matrix.indices], first, ends - 1 - given)
     )
-    return Skyline(starts, moved, matrix.data, tops, bases, np.empty(ends[-1])), place
+    return Skyline(starts, moved, matrix.data, tops, bases, np.empty(ends[-1]))
+
+
+class Saddle:
+    """G' D G plus a symmetric matrix with entries at some `pairs`, eliminated in a given order.
+
+    The sum may be indefinite. A row of G has at most two entries.
+    """
+
+    def __init__(self, matrix: sparse.csr_array, pairs: Ints, order: Ints) -> None:
+        self._order, self._place, first = order, np.argsort(order), np.arange(len(order))
+        ends = matrix.indices[matrix.indptr[:-1]], matrix.indices[matrix.indptr[1:] - 1]
+        columns, rows = np.sort(self._place[np.hstack([pairs, ends])], axis=0)
+        np.minimum.at(first, rows, columns)
+        self._skyline = _stored(matrix, self._place, first)
+        self._spots = (self._skyline.bases.astype(np.int64)[rows] + columns)[: pairs.shape[1]]
+
+    def factor(self, weights: Floats, entries: Floats) -> int:
+        """Returns how many pivots are negative."""
+        return _factor_saddle(self._skyline, weights, self._spots, entries)
+
+    def solve(self, right: Floats) -> Floats:
+        _solve_saddle(self._skyline, x := right[self._order])
+        return x[self._place]
 
 
 def _banded(matrix: sparse.csr_array) -> Ints:
@@ -106,7 +135,26 @@ def gather(skyline: Skyline, y: Floats, out: Floats) -> None:
 @internal
 def factorise(skyline: Skyline, weights: Floats) -> None:
     """Form and factor G' D G. A pivot that is lost in rounding pins its variable, which is free to stay."""
-    starts, columns, entries, first, bases, factor = skyline
+    _form(skyline, weights)
+    _eliminate(skyline, False)
+
+
+@kernel
+def _factor_saddle(skyline: Skyline, weights: Floats, places: Ints, more: Floats) -> int:
+    _form(skyline, weights)
+    for k in range(len(places)):
+        skyline.factor[places[k]] += more[k]
+    return _eliminate(skyline, True)
+
+
+@kernel
+def _solve_saddle(skyline: Skyline, x: Floats) -> None:
+    substitute(skyline, x)
+
+
+@inlined
+def _form(skyline: Skyline, weights: Floats) -> None:
+    starts, columns, entries, _, bases, factor = skyline
     for k in range(len(factor)):
         factor[k] = 0.0
     for row in range(len(weights)):
@@ -115,16 +163,26 @@ def factorise(skyline: Skyline, weights: Floats) -> None:
             for f in range(starts[row], e + _ONE):
                 j = columns[f]
                 factor[bases[max(i, j)] + min(i, j)] += weighted * entries[f]
+
+
+@inlined
+def _eliminate(skyline: Skyline, is_signed: bool) -> int:
+    first, bases, factor, negatives = skyline.first, skyline.bases, skyline.factor, 0
     for i in range(uint64(len(first))):
         own = bases[i]
         for j in range(first[i] + _ONE, i):
             factor[own + j] -= _dot(factor, own, factor, bases[j], max(first[i], first[j]), j)
         pivot = whole = factor[own + i]
+        terms = abs(whole)
         for j in range(first[i], i):
             entry = factor[own + j]
             factor[own + j] = ratio = entry * factor[bases[j] + j]
-            pivot -= entry * ratio
-        factor[own + i] = 1 / pivot if pivot > 1e-15 * whole else 0.0
+            pivot, terms = pivot - entry * ratio, terms + abs(entry * ratio)
+        if is_signed and abs(pivot) < 1e-14 * terms:  # it was lost in rounding
+            pivot = math.copysign(1e-14 * terms, whole)
+        factor[own + i] = 1 / pivot if is_signed or pivot > 1e-15 * whole else 0.0
+        negatives += pivot < 0
+    return negatives
 
 
 @internal
