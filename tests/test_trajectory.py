@@ -168,6 +168,15 @@ def test_a_linear_model_that_one_point_fits(steps, unit, offset):
     assert path.optimum == "global"
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_exact_readings_must_be_met(unit):
+    system = uv.System({"x": {}, "v": {}}, {"x": "x + v"}, {"s": {"y": "x"}})
+    path = uv.trajectory(system, {"s": {"y": unit * np.array([1, 2, 3])}})
+    assert np.allclose(path.estimate / unit, [[1, 1], [2, 1], [3, 1]])
+    with pytest.raises(uv.InputError, match="no trajectory"):
+        uv.trajectory(system, {"s": {"y": unit * np.array([1, 2, 3.001])}}, within=False)
+
+
 def test_a_robots_log(shared):
     model, log = shared / "models" / "labyrinth.toml", shared / "logs" / "labyrinth"
     path, run = uv.trajectory(model, log), uv.track(model, log, smooth=True, truth=log / "truth.csv")

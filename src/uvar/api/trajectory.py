@@ -81,8 +81,12 @@ def trajectory(system: System | FilePath, log: LogSource, within: bool = True) -
 
 def _searches(misfits: Misfits, system: System, log: LogSource, within: bool, parts: int) -> Iterator[Path]:
     """Search from the smoother's estimates, for the whole start and then for ever smaller parts of it."""
+    rough = []
     for price in PRICES if misfits.is_linear else ():
-        yield misfits.solve(np.zeros(1), UNBOUNDED, within, price)
+        rough.append(misfits.solve(np.zeros(1), UNBOUNDED, within, price))
+        if rough[-1].converged:
+            yield rough[-1]
+    yield from rough
     count, rng, queue = len(system.states), np.random.default_rng(0), [system]
     for k, part in enumerate(itertools.islice(queue, parts)):
         run = track(part, log, smooth=True)

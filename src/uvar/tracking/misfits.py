@@ -124,17 +124,16 @@ class Misfits:
         slopes = np.abs(self.derivatives(point)[: len(rows)]) * (radii[columns] > 0)
         typical = _typical(kinds[rows] * count + kinds[columns], slopes, count**2).reshape(count, count)
         widths = _typical(kinds, radii, count)
-        sizes = _typical(kinds[self.rows], np.abs(self.values(point)), count)
+        # An equation with no noise is measured by its readings.
+        blurs = (typical * widths).max(axis=1)
+        sizes = _typical(kinds[self.rows], self.sizes, count) * (blurs == 0)
         units, reach = measure(
             sparse.csr_array(np.vstack([typical, np.diag(widths > 0)])),
-            np.append(np.full(count, np.inf), np.where(widths > 0, widths, np.inf)),
+            np.where((own := np.append(sizes, widths)) > 0, own, np.inf),
             np.arange(2 * count) < count,
-            np.append(np.where(sizes > 0, sizes, 1), np.ones(count)),
+            np.ones(2 * count),
         )
-        found, reach = (
-            np.where(radii < np.inf, radii, units[kinds]),
-            np.maximum(reach[:count], (typical * widths).max(axis=1)),
-        )
+        found, reach = np.where(radii < np.inf, radii, units[kinds]), np.maximum(reach[:count], blurs)
         found[self.rows] = np.where(self._is_missing, np.inf, reach[kinds[self.rows]])
         return found
 

@@ -92,9 +92,15 @@ class Search:
             if not step or not is_linear:
                 self._linearise(multipliers)
             noise = self._noise()
+            gradient = self._prices + self._J.T @ multipliers + 0.01 * min(mu, 1) * self._drag
             is_fine, left = mu < 2 * _FINEST, np.abs(misfits) - TOLERANCE
+            if is_fine and is_linear:  # which is to be proved the best
+                is_fine = np.abs(gradient + self._G.T @ duals[:count]).max() < 1e-4
             # The rounding of many equations may gather in one. At a low price, that may be a bargain instead.
-            if fits := left.clip(0).sum() <= noise.sum() and (left <= noise + gather * noise.max()).all():
+            if (
+                fits := left.clip(0).sum() <= noise.sum()
+                and (left <= noise + gather * min(noise.max(), 1e-4)).all()
+            ):
                 found = self.point, self._cost(z), is_fine
             parts = np.subtract(*slacks[count:].reshape(2, -1))
             if not mu > 0 or (is_fine and (fits or np.abs(misfits - parts).max() < 0.01 * left.max())):
@@ -106,7 +112,6 @@ class Search:
             settling = is_noise * 1e-6 / (np.abs(dz) + 1e-6)
             self._factor(duals / slacks, damping + (settling + brake) * (1 - self._prices))
 
-            gradient = self._prices + self._J.T @ multipliers + 0.01 * min(mu, 1) * self._drag
             _, ds, dd, primal, dual = self._newton(gradient, misfits, slacks, duals, 0 * slacks)
             share = float((slacks + primal * ds) @ (duals + dual * dd)) / len(slacks) / mu
             aim = max(mu * max(share**3, 0 if is_linear else 0.9 if is_held else 0.1), _FINEST)
