@@ -177,6 +177,15 @@ def test_exact_readings_must_be_met(unit):
         uv.trajectory(system, {"s": {"y": unit * np.array([1, 2, 3.001])}}, within=False)
 
 
+def test_it_keeps_to_a_map():
+    room = uv.Polygon([[0, 0], [4, 0], [0, 4]])
+    system = uv.System(
+        uv.Box([0, 0], [4, 4]), lambda x: x + uv.Box(-1, 1), {"y": lambda x: x + uv.Box(-1, 1)}, always=room
+    )
+    path = uv.trajectory(system, {"y": np.full((4, 2), 2.5)})
+    assert np.allclose(path.estimate, 2, atol=1e-4) and path.estimate.sum(axis=1).max() < 4 + 1e-8
+
+
 def test_a_robots_log(shared):
     model, log = shared / "models" / "labyrinth.toml", shared / "logs" / "labyrinth"
     path, run = uv.trajectory(model, log), uv.track(model, log, smooth=True, truth=log / "truth.csv")

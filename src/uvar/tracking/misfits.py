@@ -138,7 +138,7 @@ class Misfits:
         return found
 
     def _add_bounds(self, steps: Ints) -> None:
-        """A state equals a noise that has its bounds."""
+        """A state, or how far it oversteps a map, equals a noise that has its bounds."""
         for is_start in (True, False):
             formulas, bounds = [], dict[Variable, Limits]()
             for name, state in self._system.states.items():
@@ -149,6 +149,10 @@ class Misfits:
                 if is_start or not is_free:
                     bounds[own := Variable("noise", f"={name}")] = UNBOUNDED if is_free else (lo, hi)
                     formulas.append((self._slot(name), own, state.angle and not is_free))
+            for k, plan in enumerate(() if is_start else self._system.confines):
+                bounds[own := Variable("noise", f"={k}")] = (-math.inf, 0)
+                inside = plan.condition(self.tape, [*map(self._slot, self._system.states)])
+                formulas.append((inside.slot, own, False))
             self._add(formulas, steps[:1] if is_start else steps, {}, bounds, is_scaled=is_start)
 
     def _add_motion(self, inputs: Floats, steps: Ints) -> None:
