@@ -192,6 +192,20 @@ def test_what_is_wrong_for_all_is_said_once(command, text, message):
     assert Path("a/gnss.csv").read_text() == LOG
 
 
+@pytest.mark.parametrize("address", ["127.0.0.1", "tcp://127.0.0.1:99999", "bad://127.0.0.1:0"])
+def test_a_malformed_address_is_refused(command, address):
+    pytest.importorskip("distributed")
+    result = command(f"m.toml a b -o out --cluster {address}")
+    assert result.exit_code == 2 and "as tcp://HOST:PORT" in result.stderr
+
+
+def test_a_fault_is_told_from_bad_input(command, monkeypatch):
+    monkeypatch.setattr("uvar.views.summary.summary", lambda run: "" if run.conflicts else 1 / 0)
+    result = command("m.toml a b absent -o out")
+    assert result.exit_code == 1 and "a: ZeroDivisionError" in result.stderr
+    assert sorted(os.listdir("out")) == [".uvar", "b.csv"]
+
+
 def test_a_table_is_never_written_over():
     write({"m.toml": TABLED, "bias.csv": "x,y\n0,0\n1,1\n", "bias/gnss.csv": LOG})
     assert "this run reads that file" in fleet(["bias"], folder=".")[0].error

@@ -55,6 +55,9 @@ def track_fleet(
 def _connected(address: str, console: Console) -> Iterator[Executor]:
     distributed = extra("cluster", "distributed", "--cluster")
     try:
+        # A client that fails on a malformed address takes 20 s to close.
+        if not 0 < distributed.comm.get_address_host_port(address)[1] < 2**16:
+            raise ValueError("there is no such port")
         client = distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
