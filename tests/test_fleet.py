@@ -141,7 +141,7 @@ def test_options_and_systems_count_as_changes():
         assert [statuses("a", system) for system in systems] == [["tracked"], ["skipped"]]
 
 
-def test_each_log_has_its_own_truth_and_picture():
+def test_each_log_has_its_own_truth_picture_and_report():
     write(
         {
             "x.csv": LOG,
@@ -150,7 +150,7 @@ def test_each_log_has_its_own_truth_and_picture():
             "y-true.csv": "time,north\n0,1\n",
         }
     )
-    options = {"truth": "{log}-true.csv", "plot": "svg"}
+    options = {"truth": "{log}-true.csv", "plot": "svg", "report": "html"}
     outcomes = fleet(["x.csv", "y.csv"], **options)
     assert [(own.inside, own.files[1]) for own in outcomes] == [
         (1, Path("out/x.svg")),
@@ -158,7 +158,7 @@ def test_each_log_has_its_own_truth_and_picture():
     ]
     os.remove("out/y.svg")
     assert statuses(["x.csv", "y.csv"], **options) == ["skipped", "tracked"]
-    assert "<svg" in Path("out/y.svg").read_text()
+    assert "<svg" in Path("out/y.svg").read_text() and "y.csv" in Path("out/y.html").read_text("utf-8")
 
 
 def test_logs_of_one_name_never_share_a_file():
@@ -176,6 +176,7 @@ def test_logs_of_one_name_never_share_a_file():
     ("text", "message"),
     [
         ("m.toml a b", "need -o FOLDER"),
+        ("m.toml a b -o -", "need -o FOLDER"),
         ("m.toml a b -o out.csv", "give their folder"),
         ("m.toml a b -o m.toml", "cannot write in this folder"),
         ("m.toml a b -o a", "one of the logs"),

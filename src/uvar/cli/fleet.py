@@ -30,7 +30,11 @@ def track_fleet(
     **options: Any,
 ) -> NoReturn:
     with refusals() as console, contextlib.ExitStack() as stack:
-        if not folder or (folder.suffix.lower() in (".csv", ".tum", ".parquet") and not folder.is_dir()):
+        if (
+            folder is None
+            or folder == Path("-")
+            or (folder.suffix.lower() in (".csv", ".tum", ".parquet") and not folder.is_dir())
+        ):
             raise InputError("many logs need -o FOLDER; if the files make one log, give their folder as LOG")
         if cluster is not None and options["workers"]:
             raise InputError("--workers counts local processes, so it cannot go with --cluster")

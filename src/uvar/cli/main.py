@@ -86,8 +86,8 @@ def track(
 ) -> None:
     """Estimate the state at each time stamp of a log.
 
-    With many logs, each one's files are named after it: give --plot an ending, such as png, and --truth the
-    name of a file in each log's folder. A rerun skips the logs that are done.
+    With many logs, each one's files are named after it: give --plot and --report an ending, such as png, and
+    --truth the name of a file in each log's folder. A rerun skips the logs that are done.
     """
     options: dict[str, Any] = {"engine": engine, "smooth": smooth, "ahead": ahead, "every": every}
     options |= {"seed": seed, "particles": particles, "cells": cells}
