@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 
 import uvar as uv
 from uvar.cli.main import app
+from uvar.sets.outlines import pressed
 from uvar.views.page import recorder
 from uvar.views.page.envelope import Envelope
 
@@ -151,6 +152,13 @@ def test_a_distribution_has_a_region_at_each_step_and_is_not_changed(tmp_path, e
     assert "gauge, row 30" in text
 
 
+def test_an_outline_holds_a_set_that_crosses_its_box():
+    triangle, box = np.array([[-10, 0.5], [0.9, -5], [0.9, 2]]), np.array([[0.0, 1], [0, 1]])
+    assert {(0, 0), (0.9, 0), (0.9, 1), (0, 1)} == {*map(tuple, pressed(triangle, box).round(12))} - {
+        (0, 0.5)
+    }
+
+
 def test_a_truth_outside_the_bounds_is_not_called_guaranteed(tmp_path):
     system, log, truth = walk(5000)
     truth["x"] = truth["x"] + 9 * (np.arange(5000) == 3333)
@@ -190,16 +198,19 @@ def test_the_slider_shows_each_steps_own_set(browser, tmp_path, engine, smooth):
             assert possible.any() and shown[possible].all() and shown.mean() < min(possible.mean() + 0.2, 0.9)
 
 
-def test_islands_are_drawn_apart(browser, tmp_path):
+def test_islands_are_drawn_apart_on_a_floor_plan(browser, tmp_path):
     noise = {"e": {"within": [-0.1, 0.1], "shared": False}}
     ranges = {"left": "hypot(x + 3, y) + e", "right": "hypot(x - 3, y) + e"}
     start = {"x": {"within": [-9, 9]}, "y": {"within": [-9, 9]}}
-    system = uv.System(start, {"x": "x + e", "y": "y + e"}, {"radio": ranges}, noise=noise)
+    floor = uv.Polygon(rim := [[-8, -8], [8, -8], [0, 8]])
+    system = uv.System(start, {"x": "x + e", "y": "y + e"}, {"radio": ranges}, noise=noise, always=floor)
     uv.track(system, {"left": [5.0] * 3, "right": [5.0] * 3}, report=tmp_path / "r.html")
     x, y = np.random.default_rng(0).uniform([-0.3, 3.8], [0.3, 4.2], (5000, 2)).T
     fits = (abs(np.hypot(x + 3, y) - 5) < 0.1) & (abs(np.hypot(x - 3, y) - 5) < 0.1)
     with opened(browser, tmp_path / "r.html") as page:
         polygons = drawn_set(page)
+        walls = page.evaluate("document.getElementById('map').data.find((own) => own.name == 'map').x")
+        assert {*walls[:-1]} == {x for x, _ in rim} and "always in the map" in page.inner_text("body")
     assert are_inside(np.r_[np.c_[x, y][fits], np.c_[x, -y][fits]], polygons).all()
     assert not are_inside(np.zeros((1, 2)), polygons).any()
 

@@ -76,8 +76,12 @@ class CellPass:
             at = self._order[bisect.bisect_left(self._order, step)]
             memory, part = self._checkpoints[at]
             restore(self._engine, memory)
-            self._replayed, out = {at: self._engine.current()}, np.empty((1, len(self._angles), 3))
-            for k in range(at - step):
+            # A step that is asked for alone needs no set but its own.
+            done = 0 if step - 1 in self._replayed else at - step
+            out = np.empty((done + 1, len(self._angles), 3))
+            self._engine.run(part.part(0, done), out)
+            self._replayed = {at - done: self._engine.current()}
+            for k in range(done, at - step):
                 self._engine.run(part.part(k, k + 1), out)
                 self._replayed[at - 1 - k] = self._engine.current()
         return self._replayed[step]

@@ -13,7 +13,8 @@ from uvar.tracking.beliefs import COVERAGE
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.views.outlines import likeliest, ring
 
-MAX_FRAMES = 2048  # evenly spaced; the first steps and each finding come on top
+SHORT_LOG = 2048  # steps that can each have a frame
+MAX_FRAMES = 1024  # evenly spaced over a longer one, a pixel apart; the first steps and findings come on top
 MAX_CELLS, MAX_CONFLICT_CELLS = 60_000, 30_000  # in all those frames, and in those of conflicts
 FIRST = 32  # steps that all get a frame, as a lost start narrows fastest there
 SIDES, LEVELS = 32, 255  # map.js reads the cells with the same two
@@ -70,7 +71,7 @@ class Frames:
         }
 
     def _thin(self) -> None:
-        while self._expected > MAX_FRAMES * self.spacing or self._cells > MAX_CELLS:
+        while self._expected > max(SHORT_LOG, MAX_FRAMES * self.spacing) or self._cells > MAX_CELLS:
             self.spacing *= 2
             self._even = {k: own for k, own in self._even.items() if k < FIRST or k % self.spacing == 0}
             self._cells = sum(len(own.cells) for k, own in self._even.items() if k >= FIRST)

@@ -59,6 +59,8 @@ def assumptions(run: Track, system: System, paths: Sequence[Path]) -> str:
         [name, _assumed(state, is_random) + f", always {_range(state.always)}" * (state.always != UNBOUNDED)]
         for name, state in system.states.items()
     ]
+    for plan in (plan for plan in system.maps if plan.always):
+        starts.append([", ".join(system.names[k] for k in plan.axes), "always in the map"])
     rules = [[name, _budget(system, name)] for name in system.sensors]
     for name in system.inputs:
         file = system.files[name]
@@ -68,7 +70,7 @@ def assumptions(run: Track, system: System, paths: Sequence[Path]) -> str:
     files = [[path.name if str(path) == system.path else str(path)] for path in dict.fromkeys(paths)]
     cards = {
         "Noise": _table([["", "assumed", "in"], *noises]) if noises else "",
-        "Start": _tag("p", f"One of {len(system.chain.states):,} states.")
+        "States": _tag("p", f"One of {len(system.chain.states):,} states.")
         if system.chain
         else _table([[], *starts]),
         "Outliers and gaps": _table([[], *rules]) if rules else "",
