@@ -37,8 +37,9 @@ def circling(wild):
     beacons = np.array([-15 - 5j, 15 - 5j, 15 + 25j, -15 + 25j])[steps % 4]
     ranges = abs(beacons - place) + rng.uniform(-0.3, 0.3, ROWS)
     ranges[rng.choice(ROWS, wild, replace=False)] += 8
+    near = {"within": [-1, 1], "mean": 0, "sigma": 0.5}
     system = uv.System(
-        {"x": {"within": [-1, 1]}, "y": {"within": [-1, 1]}, "theta": {"within": [-1, 1], "angle": True}},
+        {"x": near, "y": near, "theta": near | {"angle": True}},
         {
             "x": "x + dt * (cos(theta) + w)",
             "y": "y + dt * (sin(theta) + w)",

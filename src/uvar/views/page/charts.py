@@ -60,7 +60,8 @@ def _map(run: Track, recorder: Recorder, values: Floats) -> dict[str, Any]:
         )
         view.append([np.nanmin(others), np.nanmax(others)])
     marks = [{"name": name, "keys": keys, "points": points} for name, (keys, points) in tables.items()]
-    return {"axes": recorder.axes, "view": np.array(view), "landmarks": marks, "walls": plan}
+    path = recorder.path.whole()[0].values.transpose(2, 1, 0)[[ESTIMATE, -1]]
+    return {"axes": recorder.axes, "paths": path, "view": np.array(view), "landmarks": marks, "walls": plan}
 
 
 def _residuals(recorder: Recorder, sensor: str) -> list[list[dict[str, Any]]]:

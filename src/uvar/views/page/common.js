@@ -32,11 +32,11 @@ function axis(range, title, more) {
   return {
     range: [...range], title: { text: literal(title), standoff: 6 }, zeroline: false, gridcolor: "#edf0f3",
     showline: true, mirror: true, linecolor: "#dde3e9", exponentformat: "e", minexponent: 7,
-    separatethousands: false, hoverformat: ".12~g", ...more,
+    hoverformat: ".12~g", ...more,
   };
 }
 
-const FONT = { family: "system-ui, sans-serif", size: 11, color: "#1c2733" };
+const STYLE = { font: { family: "system-ui, sans-serif", size: 11, color: "#1c2733" }, separators: "." };
 
 function line(name, colour, x, y, more) {
   return { name, x, y, mode: "lines", line: { color: colour, width: 1, simplify: false }, hoverinfo: "skip", ...more };

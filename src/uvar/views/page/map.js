@@ -43,9 +43,9 @@ function paths(parts, view) {
 }
 
 // A path, with a gap wherever an angle jumps by a turn.
-function pathOf(quantities, which) {
-  const jumps = (k) => quantities.some((q) => q.angle && Math.abs(q.frames[which][k] - q.frames[which][k - 1]) > Math.PI);
-  return quantities.map((q) => [...q.frames[which]].flatMap((x, k) => (jumps(k) ? [null, x] : [x])));
+function pathOf(path, pair) {
+  const jumps = (k) => path.some((own, axis) => pair[axis].angle && Math.abs(own[k] - own[k - 1]) > Math.PI);
+  return path.map((own) => [...own].flatMap((x, k) => (jumps(k) ? [null, x] : [x])));
 }
 
 function mapView(data, findings) {
@@ -62,10 +62,10 @@ function mapView(data, findings) {
     dots(literal(name), COLOURS.mark, ...flat(points), { symbol: "triangle-up", size: 9 },
       { text: keys.map(literal), hoverinfo: "x+y+text" }));
   if (walls[0].length) ground.push(line("map", COLOURS.mark, ...walls, { line: { color: COLOURS.mark, width: 1.5 } }));
-  const route = [[ESTIMATE, "estimate"], [TRUTH, "truth"]].slice(0, isFlat ? 0 : 1 + hasTruth).map(([which, name]) =>
-    line(`path of the ${name}`, COLOURS[name], ...pathOf(pair, which), { opacity: 0.4, legendgroup: name, showlegend: false }));
+  const route = ["estimate", "truth"].slice(0, isFlat ? 0 : 1 + hasTruth).map((name, k) =>
+    line(`path of the ${name}`, COLOURS[name], ...pathOf(data.map.paths[k], pair), { opacity: 0.4, legendgroup: name, showlegend: false }));
   const marks = Object.entries(findings).filter(([, frames]) => frames.length).map(([kind, frames]) =>
-    dots(kind, COLOURS[kind], ...point(ESTIMATE, frames), { symbol: "x", size: 10 }));
+    dots(kind, COLOURS[kind], ...point(ESTIMATE, frames), { symbol: "x", size: frames.length > 50 ? 6 : 10 }));
 
   // The close-up keeps one scale while the set is of its usual size.
   const usual = pair.map((q) => q.frames[HI].map((hi, k) => hi - q.frames[LO][k]).sort()[q.frames[HI].length >> 1]);
@@ -78,10 +78,10 @@ function mapView(data, findings) {
   }
 
   const layout = (ranges, more) => ({
-    font: FONT, margin: { l: isFlat ? 20 : 76, r: 8, t: 44, b: 40 }, hovermode: "closest",
+    ...STYLE, margin: { l: isFlat ? 20 : 76, r: 8, t: 44, b: 40 }, hovermode: "closest",
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", bgcolor: "rgba(0,0,0,0)" },
     xaxis: axis(ranges[0], pair[0].name),
-    yaxis: axis(ranges[1], pair[1].name, isSquare ? { scaleanchor: "x" } : { visible: !isFlat, fixedrange: isFlat }),
+    yaxis: axis(ranges[1], pair[1].name, { automargin: true, visible: !isFlat, fixedrange: isFlat, scaleanchor: isSquare && "x" }),
     ...more,
   });
   const whole = layout(view), setName = data.isSet ? "set" : "99% region";
@@ -102,19 +102,20 @@ function mapView(data, findings) {
     Plotly.react("close", [set(), outline, ...ground, ...now()], layout(close, { showlegend: false, title }), CONFIG);
     return parts.length
       ? `The ${setName} at this step, and its bounds as a dotted box.`
-      : `Only the bounds were kept at this step. The ${setName} lies within them.`;
+      : "Only the bounds were kept at this step.";
   };
 }
 
 function statesView(data) {
   byId("place-title").textContent = "States";
+  byId("place").classList.add("flat");
   byId("close").remove();
   return (frame) => {
     const bytes = bytesOf(data.frames, frame), rows = Array.from({ length: bytes.byteLength / 8 }, (_, k) => k);
     const [states, shares] = [0, 4].map((at) => rows.map((k) => bytes.getFloat32(8 * k + at, true)));
     const ticks = { tickvals: rows, ticktext: states.map((k) => literal(data.states[k])), automargin: true, showgrid: false };
     Plotly.react("map", [{ type: "bar", x: rows, y: shares, marker: { color: COLOURS.set }, hoverinfo: "y" }], {
-      font: FONT, height: 280, margin: { l: 76, r: 8, t: 10, b: 40 },
+      ...STYLE, margin: { l: 76, r: 8, t: 10, b: 40 },
       xaxis: axis([-0.5, Math.max(rows.length, 1) - 0.5], "", ticks), yaxis: axis([0, 1.02], "probability", { hoverformat: ".4g" }),
     }, CONFIG);
     if (!rows.length) return "Only the estimate was kept at this step.";

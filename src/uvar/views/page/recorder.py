@@ -14,6 +14,7 @@ from uvar.tracking.beliefs import BeliefTracker
 from uvar.tracking.collectors import Collector
 from uvar.tracking.loop import ESTIMATE
 from uvar.tracking.residuals import Residuals
+from uvar.tracking.result import Gatherer
 from uvar.tracking.timeline import Block, Rows
 from uvar.tracking.tracker import CONFLICT, Piece, Tracker
 from uvar.views.page.envelope import Envelope
@@ -22,6 +23,7 @@ from uvar.views.plots import map_axes
 
 LAG = 2**15  # steps wait this long to be thinned, as a row may be found wrong well after its time
 MAX_RUNS, MIN_RUNS, ALL_RUNS = 2048, 128, 2**14  # of a series, and of all of them together
+MAX_PATH = 8192  # points on the map
 MAX_STRIP = 64  # labels whose probabilities are drawn over time
 BOUNDS = "lo", "hi", "estimate", "truth", "below", "above", "error", "escaped"
 RESIDUALS = "residual", "lo", "hi", "outside"
@@ -56,10 +58,12 @@ class Recorder(Collector):
     ) -> None:
         self.system, self._tracker, self._residuals = system, tracker, Residuals(system, curves, engine)
         self._angles, self.columns = np.array(system.angles), self._residuals.columns
-        self.axes = [*(map_axes(system) or (0, 0))]
+        pair, count = map_axes(system), len(system.states)
+        self.axes = [*pair] if pair and max(pair) < count else [0, min(1, count - 1)]  # a set has no outputs
         panels = len(system.names) + sum(map(len, self.columns.values()))
         runs = min(max(ALL_RUNS // panels, MIN_RUNS), MAX_RUNS)
         self.frames, self.bounds = Frames(), Envelope(runs, len(system.names), len(BOUNDS))
+        self.path = Gatherer(MAX_PATH)
         self.readings = {name: Readings(runs // 2, len(own)) for name, own in self.columns.items() if own}
         # For each quantity with a few labels, which finite states have each of them.
         self.strips: dict[str, Any] = {}
@@ -92,6 +96,7 @@ class Recorder(Collector):
             shares = self._probabilities()
             states = [shares.argmax(axis=1)[:, None], *(shares @ own for own in self.strips.values())]
         self._waiting.append([piece.stamps, values, *states])
+        self.path.add(piece._replace(values=values[:, self.axes]), truth[:, :0])
         self._steps += len(values)
         if self.frames.wants(self._steps - 1, is_conflict := piece.status[-1] == CONFLICT):
             (self.frames.pin if is_conflict else self.frames.add)(self._steps - 1, self._last_frame())
@@ -110,10 +115,8 @@ class Recorder(Collector):
         stamps, values = (array[-1:].copy() for array in self._waiting[-1][:2])
         if self.system.chain:
             cells = bars_of(self._probabilities()[-1])
-        elif max(self.axes) < len(self.system.states):
+        else:
             cells = cells_of(self._tracker.current(), self.axes, values[0], self._angles)
-        else:  # a set has no axis for an output
-            cells = NOTHING
         return Frame(times.seconds(stamps)[0], values[0], cells)
 
     def _thin(self, count: int) -> None:

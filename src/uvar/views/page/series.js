@@ -31,7 +31,7 @@ class Timelines {
       line(kind, COLOURS[kind], some.flatMap((k) => [frames.time[k] - origin, frames.time[k] - origin, null]),
         some.flatMap(() => [...far(view), null]), { opacity: some.length > 50 ? 0.25 : 0.6 }));
     Plotly.newPlot(chart, [...traces(view), ...rules], {
-      font: FONT, margin: MARGIN, showlegend: false, hovermode: "closest", hoverdistance: 60,
+      ...STYLE, margin: MARGIN, showlegend: false, hovermode: "closest", hoverdistance: 60,
       xaxis: axis(this.whole, origin ? `seconds after ${origin}` : "time"), yaxis: axis(view, "", ticks),
     }, CONFIG);
     this.drawn.push(chart);
@@ -155,7 +155,7 @@ function drawResiduals(data, charts) {
           ? charts.strokes("residual", COLOURS.estimate, own.time, own.residual, view)
           : charts.points("residual", COLOURS.estimate, own.time, own.residual, view, { size: own.time[0].length > 200 ? 3 : 5 }),
         charts.points("outside", COLOURS.outside, own.time, own.outside, view, { size: 5 }),
-        charts.points("dropped", COLOURS.conflict, [own.wrongTime], [own.wrong], view, { size: 8 }),
+        charts.points("dropped", COLOURS.conflict, [own.wrongTime], [own.wrong], view, { size: own.wrong.length > 50 ? 4 : 8 }),
       ]);
     }
   }

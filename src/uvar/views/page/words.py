@@ -50,11 +50,12 @@ def method(run: Track, options: Options) -> str:
 def assumptions(run: Track, system: System, paths: Sequence[Path]) -> str:
     is_random, users = run.kind != "outer", {"the motion": system.motion, **system.sensors}
     variables = {name: system.tape.variables(part.slots) for name, part in users.items()}
-    noises = [
-        [name, _assumed(noise, is_random), ", ".join(used)]
+    # A noise that is not shared has a numbered copy for each formula, and one in a function has no name.
+    noises = dict.fromkeys(
+        (name.partition("#")[0] or "unnamed", _assumed(noise, is_random), ", ".join(used))
         for name, noise in system.noises.items()
         if (used := [user for user, own in variables.items() if Variable("noise", name) in own])
-    ]
+    )
     starts = [
         [name, _assumed(state, is_random) + f", always {_range(state.always)}" * (state.always != UNBOUNDED)]
         for name, state in system.states.items()
