@@ -112,3 +112,14 @@ def test_stuck_sensor(run):
     assert [{*found[f"mode{k}"]} for k in range(5)] == [{"ok"}] * 3 + [{"ok", "stuck"}, {"stuck"}]
     for k, ends in enumerate([(78.4, 82.4), (72.1, 76.1), (67.8, 71.8), (60.8, 68.8), (53.8, 65.8)]):
         assert_holds(found[f"level{k}"].bounds(), *ends)
+
+
+def test_tunnel(run):
+    """Half a turn about its middle maps the tunnel onto itself, and the true pose onto the other answer."""
+    found, poses = run("tunnel"), [[1.6, 1.4, 0.05], [10.4, 1.6, 0.05 + np.pi]]
+    whole = found.posterior.set("place", "heading", resolution=0.05).components()
+    for parts, size in ((found.regions, 2), (sorted(whole, key=lambda part: part.bounds().lo[0]), 3)):
+        assert [[part.contains(pose[:size]) for pose in poses] for part in parts] == [
+            [True, False],
+            [False, True],
+        ]

@@ -63,7 +63,7 @@ def _stretch(beam: Beam, distance: Interval) -> Interval:
     return distance[0] * beam.narrowness - beam.ahead[2], distance[1] + beam.ahead[2]
 
 
-@internal
+@inlined
 def may_reach(table: Floats, beam: Beam, node: int, distance: Interval) -> bool:
     xs, ys = box_at(table, node)
     xs, ys = (xs[0] - beam.x, xs[1] - beam.x), (ys[0] - beam.y, ys[1] - beam.y)

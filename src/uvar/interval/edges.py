@@ -42,7 +42,7 @@ def _nearer(table: Floats, node: int, x: float, y: float) -> int:
     return 2 * node + int((y if table[at + 4] else x) > table[at + 5])
 
 
-@internal
+@inlined
 def after(table: Floats, node: int, enter: bool, top: int, x: float, y: float) -> int:
     """The next node under `top`, or 0. Of two children, the one on the side of (x, y) comes first."""
     if enter and node < table[LEAVES]:

@@ -35,6 +35,7 @@ from uvar.interval.rounding import (
     least,
     magnitude,
     meet,
+    middle,
     most,
 )
 
@@ -61,8 +62,8 @@ def _ending_on(e: Edge, beam: Beam, part: Portion, pose: Pose) -> Pose:
     y = meet(y, sub(ys, meet(dy, mul(t, cos(sub(angle, (PI[0] / 2, PI[1] / 2)))))))
     # Along the edge's normal, the start plus the ray is the edge.
     cx, cy, nx, ny = (beam.x, beam.x), (beam.y, beam.y), (e[4], e[4]), (e[5], e[5])
-    middle = e[4] * part.xs[0] + e[5] * part.ys[0]
-    depth, u, v = (middle - beam.margin, middle + beam.margin), sub(x, cx), sub(y, cy)
+    base = e[4] * part.xs[0] + e[5] * part.ys[0]
+    depth, u, v = (base - beam.margin, base + beam.margin), sub(x, cx), sub(y, cy)
     cosine = factor(sub(depth, add(mul(nx, u), mul(ny, v))), part.cosine, t)
     if cosine != part.cosine:
         normal = e[NORMAL], e[NORMAL]
@@ -73,24 +74,28 @@ def _ending_on(e: Edge, beam: Beam, part: Portion, pose: Pose) -> Pose:
     return _NONE if is_empty(x) or is_empty(y) or is_empty(angle) else (x, y, angle)
 
 
-@internal
-def _found_on(task: int, e: Edge, beam: Beam, part: Portion, way: float) -> Interval:
-    """The depth along a direction, or else the edge's normal on the side that is nearer to that direction."""
-    if task == DEPTH:
-        c, s = math.cos(way), math.sin(way)
-        ends = ordered(c * part.xs[0] + s * part.ys[0], c * part.xs[1] + s * part.ys[1])
-        slack = beam.margin + 2e-15 * (abs(beam.x) + abs(beam.y))
-        middle = c * beam.x + s * beam.y
-        return add((middle, middle), add(ends, (-slack, slack)))
+@inlined
+def _facing(e: Edge, way: float) -> Interval:
+    """An edge's normal, on the side that is nearer to a direction."""
     turns = np.rint((way - e[NORMAL]) / math.pi)
     return add((e[NORMAL] - e[DOUBT], e[NORMAL] + e[DOUBT]), mul((turns, turns), PI))
 
 
+@inlined
+def _depth(beam: Beam, part: Portion, way: float) -> Interval:
+    """How far a portion lies in a direction."""
+    c, s = math.cos(way), math.sin(way)
+    ends = ordered(c * part.xs[0] + s * part.ys[0], c * part.xs[1] + s * part.ys[1])
+    base, slack = c * beam.x + s * beam.y, beam.margin + 2e-15 * (abs(beam.x) + abs(beam.y))
+    return add((base, base), add(ends, (-slack, slack)))
+
+
 @internal
 def _scan(task: int, table: Floats, pose: Pose, z: Interval, way: float) -> tuple[Pose, bool]:
-    """The hull of what a task finds on each edge that may be the first, at a distance in `z`.
+    """A hull over the edges that may be the first, at a distance in `z`, and whether a ray may meet none.
 
-    Also whether some such ray may meet no edge. If the work is too much, all is possible.
+    For `BACK` the hull is of poses. Otherwise it is of the distance or else the facing, of the leaf, and of
+    the depth in a direction. If that is NaN, it is each edge's own facing.
     """
     x, y, angle = pose
     everything = pose if task == BACK else (NONNEGATIVE if task == RAY else ENTIRE, ENTIRE, ENTIRE)
@@ -123,8 +128,13 @@ def _scan(task: int, table: Floats, pose: Pose, z: Interval, way: float) -> tupl
                     if task == BACK:
                         a, b, c = _ending_on(e, beam, part, (x, y, piece))
                     else:
-                        a = part.distance if task == RAY else _found_on(task, e, beam, part, way)
-                        b, c = (float(node), float(node)), EMPTY
+                        a = part.distance if task == RAY else _facing(e, centre(angle))
+                        b = float(node), float(node)
+                        c = (
+                            _depth(beam, part, centre(a) if math.isnan(way) else way)
+                            if task == DEPTH
+                            else EMPTY
+                        )
                     found = hull(found[0], a), hull(found[1], b), hull(found[2], c)
                     if task == BACK and found[0] == x and found[1] == y and meet(found[2], piece) == piece:
                         break
@@ -143,21 +153,21 @@ def over_boxes(task: int, table: Floats, given: tuple[Interval, ...]) -> Pose:
         x, y = (meet(x, add(xs, reach)), meet(y, add(ys, reach))) if z[1] < FAR else (x, y)
     if is_empty(x) or is_empty(y) or is_empty(angle) or is_empty(z):
         return _NONE
-    found, may_miss = _scan(FACING if task == DEPTH else task, table, (x, y, angle), z, centre(angle))
-    value = found[0]
+    found, may_miss = _scan(task, table, (x, y, angle), z, math.nan)
+    value, is_single = found[0], found[1][0] == found[1][1]
     if task == BACK:
         return _NONE if is_empty(value) or is_empty(found[2]) else found
+    facing = angle if is_empty(value) else value
     if task == RAY:
         value = hull(value, (MAX, INF)) if may_miss else value
     elif task == ONE_WALL:
-        value = (1.0 if found[1][0] == found[1][1] and not may_miss else 0.0), 1.0
-    elif task == FACING:
-        value = angle if is_empty(value) else value
+        value = (1.0 if is_single and not may_miss else 0.0), 1.0
+    elif task != DEPTH:
+        value = facing if task == FACING else middle(facing)
+    elif may_miss or is_single:
+        value = ENTIRE if may_miss else found[2]
     else:
-        way = centre(angle if is_empty(value) or magnitude(value) == INF else value)
-        value = (way, way) if task == SLANT else ENTIRE
-        if task == DEPTH and not may_miss:
-            value = _scan(DEPTH, table, (x, y, angle), z, way)[0][0]
+        value = _scan(DEPTH, table, (x, y, angle), z, centre(facing))[0][2]
     return value, EMPTY, EMPTY
 
 

@@ -24,6 +24,8 @@ def summary(run: Track) -> str:
     if run.log_likelihood is not None:
         lines.append(f"{whose} log-likelihood is {run.log_likelihood:.9g}.")
         lines.append(f"{whose} bounds are {run.kind} 99% intervals, and no guarantee.")
+        if run.engine in ("kalman", "ekf", "ukf") and any(plan.always for plan in run.maps):
+            lines.append("It keeps only to the map's bounding box; the particle engine keeps to the map.")
     elif not run.conflicts:
         lines.append(f"No conflicts. {whose} bounds are guaranteed wherever the model's bounds hold.")
     if not run.conflicts:
