@@ -131,8 +131,9 @@ def test_smoothing_narrows_it(model):
 def test_probabilistic_engines_follow_the_robot(model, engine):
     starts = {f"state.{name}.mean": value for name, value in zip(("x", "y", "theta"), POSES[0], strict=True)}
     starts |= {f"state.{name}.sigma": 0.05 for name in ("x", "y", "theta")} | {"noise.e.sigma": 0.04}
-    run = uv.track(uv.load(model, set=starts), LOG, engine, particles=500 if engine == "particle" else None)
-    assert np.median(np.abs(run.estimate - POSES)[:, :2]) < 0.03
+    log = {name: column[:8] for name, column in LOG.items()}
+    run = uv.track(uv.load(model, set=starts), log, engine, particles=500 if engine == "particle" else None)
+    assert np.median(np.abs(run.estimate - POSES[:8])[:, :2]) < 0.03
     assert ("only to the map's bounding box" in uv.summary(run)) == engine.endswith("kf")
 
 

@@ -66,7 +66,11 @@ def split_always(always: Entry) -> tuple[Entry, list[Confinement]]:
     given = always.value if isinstance(always.value, Mapping | None) else {None: always.value}
     bounds, polygons = {}, []
     for key, value in (given or {}).items():
-        item = always if key is None else always.child(str(key), key)
+        item = (
+            always
+            if key is None
+            else always.child(", ".join(map(str, key)) if type(key) is tuple else str(key), key)
+        )
         try:
             value = as_set(value)
         except InputError as error:
@@ -76,7 +80,10 @@ def split_always(always: Entry) -> tuple[Entry, list[Confinement]]:
         elif isinstance(key, str):
             bounds[key] = value
         else:
-            raise item.fail(f"expected a Polygon, or a Box for each state by its name, but got {value!r:.80}")
+            raise item.fail(
+                f"expected a Polygon, or a Box for each state by its name, but got {value!r:.80}; "
+                "uv.Polygon(...) makes one from GeoJSON, or round any set in the plane"
+            )
     return always.having(bounds), polygons
 
 

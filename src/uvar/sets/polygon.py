@@ -111,7 +111,7 @@ class Polygon(Set):
         for ring in self.walls.rings:
             x, y = np.vectorize(Fraction, [object])(ring.T)
             area += (x * np.roll(y, -1) - y * np.roll(x, -1)).sum() / 2
-            error += 2 * self._blur * (np.abs(ring - np.roll(ring, 1, axis=0)) + self._blur).sum()
+            error += 2 * self._blur * float((np.abs(ring - np.roll(ring, 1, axis=0)) + self._blur).sum())
         error += 2 * math.ulp(area) * bool(error or float(area) != area)
         return max(float(area) - error, 0.0), float(area) + error
 

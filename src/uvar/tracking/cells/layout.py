@@ -11,6 +11,7 @@ MAX_PLANES = 24
 MAX_CELLS = 48
 MIN_CELLS = 16
 MAX_POLYGONS = 128  # cells times planes, which sets the time a step takes
+_FOR_RAYS = 6  # times the cells: many places in a map look alike. Few are used once the robot is found
 
 
 class Layout(NamedTuple):
@@ -50,7 +51,9 @@ def choose_layout(builder: Builder) -> Layout:
     ]
     covered = sliced.union(*planes)
     planes = _spread_out(planes + [pair for pair in links if set(pair) - covered])
-    return Layout(sliced, bent, planes, max(MIN_CELLS, min(MAX_CELLS, MAX_POLYGONS // max(len(planes), 1))))
+    cells = max(MIN_CELLS, min(MAX_CELLS, MAX_POLYGONS // max(len(planes), 1)))
+    has_rays = any(tape.nodes[slot].op == "ray" for slot in tape.ancestors(readings))
+    return Layout(sliced, bent, planes, cells * (_FOR_RAYS if has_rays else 1))
 
 
 def _spread_out(planes: list[tuple[int, int]]) -> list[tuple[int, int]]:
