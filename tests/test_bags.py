@@ -182,8 +182,8 @@ def test_ranges_are_widened_as_float32_and_missing_without_an_echo(tmp_path):
     path = write(tmp_path / "b", "sqlite", {"/a": ("sensor_msgs/msg/LaserScan", [(EPOCH, scan)])})
     (rows,) = Log(model({f"r{k}": f"ranges[{k}]" for k in range(7)}), path).sensors[0].chunks
     lo, hi = rows.values[0].T
-    assert lo[0] < 1.7 < hi[0] < lo[0] + 3e-7 and lo[5] < 20 < hi[5]
-    assert np.isnan(lo[[1, 2, 3, 4, 6]]).all()
+    assert lo[0] < 1.7 < hi[0] < lo[0] + 3e-7
+    assert np.isnan(lo[[1, 2, 3, 4, 5, 6]]).all()
 
 
 def test_no_fix_is_no_reading(tmp_path):

@@ -17,10 +17,10 @@ _DISOWNED: dict[str, tuple[tuple[str, ...], FieldPath]] = {
     "sensor_msgs/msg/NavSatFix": (("latitude", "longitude", "altitude"), ("status", "status")),
     "sensor_msgs/msg/Imu": (("orientation",), ("orientation_covariance", 0)),
 }
-# A range below the least is a driver's code for no echo. Real scanners do see past their stated greatest.
-_LEAST = {
-    "sensor_msgs/msg/LaserScan": ("ranges", "range_min"),
-    "sensor_msgs/msg/Range": ("range", "min_range"),
+# The messages' definitions say to discard a range outside these limits. Drivers use it to mean no echo.
+_REACH = {
+    "sensor_msgs/msg/LaserScan": ("ranges", "range_min", "range_max"),
+    "sensor_msgs/msg/Range": ("range", "min_range", "max_range"),
 }
 
 
@@ -70,6 +70,7 @@ class MessageRows:
         kind = self._schema.name
         if kind in _DISOWNED and name in _DISOWNED[kind][0]:
             return self._spread(_DISOWNED[kind][1])[0] < 0
-        if kind in _LEAST and name == _LEAST[kind][0]:
-            return values < self._spread(_LEAST[kind][1:])[0]
+        if kind in _REACH and name == _REACH[kind][0]:
+            least, most = (self._spread((field,))[0] for field in _REACH[kind][1:])
+            return (values < least) | ((values > most) & (most > least))  # some drivers leave both at 0
         return False
