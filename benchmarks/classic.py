@@ -3,8 +3,8 @@
     OMP_NUM_THREADS=1 python benchmarks/classic.py [--shared DIR] [--repeats 5] [STATES,STEPS,SEED]...
 
 Times are CPU microseconds a step, the least of the repeats, with the two taking turns. Ours is the whole of
-`uv.track`. Widths are the mean ratio to the exact ones, from the whole log so far, at `--checks` of the first
-200 steps. The loops do not bound their rounding.
+`uv.track` on a new system. Widths are the mean ratio to the exact ones, from the whole log so far, at
+`--checks` of the first 200 steps. The loops do not bound their rounding.
 """
 
 import argparse
@@ -79,13 +79,13 @@ def main():
             np.full(len(A), 5),
             np.linspace(0, min(len(Y), 200) - 1, args.checks + 1, dtype=int)[1:],
         )
-        system = model(A, C, uv.Box(-start, start), uv.Box(-w, w), uv.Box(-v, v))
+        boxes = uv.Box(-start, start), uv.Box(-w, w), uv.Box(-v, v)
         exact = [
             np.diff(bounds(solver(*rows_of(A, C, w, v, Y[: k + 1])), k, len(A)), axis=0)[0] for k in steps
         ]
         for peer in (zonotope, ellipsoid):
             runs = [
-                (timed(uv.track, system, {"y": Y}, peer.__name__), timed(peer, A, C, w, v, Y))
+                (timed(uv.track, model(A, C, *boxes), {"y": Y}, peer.__name__), timed(peer, A, C, w, v, Y))
                 for _ in range(args.repeats)
             ]
             mine, theirs = (1e6 * min(run[k][0] for run in runs) / len(Y) for k in range(2))

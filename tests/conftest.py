@@ -3,6 +3,16 @@ from pathlib import Path
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def cells(request, monkeypatch):
+    """A test whose `engine` is "cells" gets what `sets` uses on nonlinear models, even for a linear one."""
+    if "engine" in request.fixturenames and request.getfixturevalue("engine") == "cells":
+        from uvar.tracking import tracker
+        from uvar.tracking.cells.engine import CellEngine
+
+        monkeypatch.setitem(tracker.ENGINES, "cells", CellEngine)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real logs, which belong to other people and so are not in the repository."""

@@ -5,7 +5,7 @@ import pytest
 
 import uvar as uv
 
-both = pytest.mark.parametrize("engine", ["sets", "box"])
+both = pytest.mark.parametrize("engine", ["sets", "cells", "box"])
 DRIFT, ERROR = 0.125, 1.0
 
 

@@ -5,7 +5,8 @@ import pytest
 
 import uvar as uv
 
-both = pytest.mark.parametrize("engine", ["sets", "box", "zonotope", "ellipsoid"])
+both = pytest.mark.parametrize("engine", ["sets", "cells", "box", "zonotope", "ellipsoid"])
+linked = pytest.mark.parametrize("engine", ["sets", "cells"])
 
 
 def assert_hugs(lo, hi, exact_lo, exact_hi, slack=1e-9):
@@ -88,17 +89,19 @@ def glide(start, **options):
     )
 
 
+@linked
 @pytest.mark.parametrize("limit", [10, np.inf])
-def test_positions_alone_bound_the_speed(limit):
+def test_positions_alone_bound_the_speed(limit, engine):
     readings = np.full(41, np.nan)
     readings[[0, 40]] = 0, 20
-    run = uv.track(glide(uv.Box([-limit] * 2, [limit] * 2)), {"y": readings})
+    run = uv.track(glide(uv.Box([-limit] * 2, [limit] * 2)), {"y": readings}, engine)
     assert_hugs(run.lo[-1], run.hi[-1], [19.5, 1.9], [20.5, 2.1], slack=0.02)
 
 
-def test_an_output_uses_the_link_between_states():
+@linked
+def test_an_output_uses_the_link_between_states(engine):
     system = glide(uv.Box([0, -1], [0, 1]), outputs={"origin": lambda x: x[0] - 2 * x[1]})
-    run = uv.track(system, {"y": [np.nan] * 9})
+    run = uv.track(system, {"y": [np.nan] * 9}, engine)
     assert_hugs(run.lo[-1], run.hi[-1], [-2, -1, 0], [2, 1, 0], slack=0.02)
 
 

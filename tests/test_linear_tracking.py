@@ -92,6 +92,49 @@ def test_states_that_are_seen_only_together_become_bounded(start):
     assert_near(model.track(ys, smooth=True), 0, free.exact(ys, 0), 1.001)
 
 
+BIASED = block_diag(integrator(2, 0.1), 1)
+UNSEEN = {
+    "bias": Linear(BIASED, np.diag([0.01, 0.1, 0]), [[1, 0, 1]], start=np.inf),
+    "drifting bias": Linear(BIASED, np.diag([0.01, 0.1, 0.02]), [[0.3, 0, 0.3]], start=np.inf),
+    "two biases": Linear(block_diag(THRUST.A, 1, 1), 0.01 * np.eye(5), [[1, 0, 0, 2, -1]], start=np.inf),
+    "a bias that decays": Linear(BIASED * [1, 1, 0.5], 0.01 * np.eye(3), [[1, 0, 1]], start=np.inf),
+    "a gap": Linear(
+        np.kron(np.eye(2), SPEED.A), 0.01 * np.eye(4), [[1, 0, -1, 0], [0, 1, 0, 0]], start=np.inf
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNSEEN)
+def test_states_that_no_reading_bounds_do_not_spoil_the_others(name):
+    model = UNSEEN[name]
+    xs, ys = model.simulate(14)
+    run, smoothed = model.track(ys, keep=True), model.track(ys, smooth=True)
+    for found, step, exact in ((run, 13, model.exact(ys, 13)), (smoothed, 3, model.exact(ys, 3))):
+        assert np.isfinite(exact[:, 1]).all()
+        assert np.allclose([found.lo[step], found.hi[step]], exact, rtol=0, atol=1e-3)
+    assert all(kept.contains(x) for kept, x in zip(run.sets, xs, strict=True))
+
+
+def test_a_sum_of_unbounded_states_is_bounded_among_outliers():
+    model = UNSEEN["drifting bias"]
+    xs, ys = model.simulate(60, extreme=0.8)
+    xs, ys = xs + np.array([1e3, 0, -400]), ys + 180
+    ys[20::15] += 50
+    system = model.system(
+        outputs={"sum": "x0 + x2", "gap": "x0 - x2"}, outliers={"s": {"at_most": 1, "of": 9}}
+    )
+    run = uv.track(system, {"s": {"time": np.arange(60), "y0": ys[:, 0]}})
+    assert_holds(run, np.c_[xs, xs[:, 0] + xs[:, 2], xs[:, 0] - xs[:, 2]], slack=1e-9)
+    assert ((run.hi - run.lo)[-1] < 20).tolist() == [False, True, False, True, False]
+    assert [outlier.line for outlier in run.outliers] == [20, 35, 50]
+
+
+def test_the_window_reaches_back_for_rare_readings():
+    model = dense(4, 12, 3, radius=1.0)
+    _, ys = model.simulate(51, every=10)
+    assert_near(model.track(ys), -1, model.exact(ys, 50), 1.02)
+
+
 def test_an_unbounded_noise_cancels():
     noise = {"clock": {"shared": True}, "e": {"within": [-0.5, 0.5], "shared": False}}
     start = {"x": {"within": [-9, 9]}, "y": {"within": [-9, 9]}}

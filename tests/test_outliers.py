@@ -4,7 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from linear_systems import Linear, rotation
 from random_systems import first_escape, random_case
+from scipy.linalg import block_diag
 from scipy.optimize import linprog
 
 import uvar as uv
@@ -13,7 +15,7 @@ from uvar.tracking import tracker
 from uvar.tracking.outliers import engine as hypotheses
 from uvar.views.summary import summary
 
-both = pytest.mark.parametrize("engine", ["sets", "box"])
+both = pytest.mark.parametrize("engine", ["sets", "cells", "box"])
 DRIFT = 0.25
 
 
@@ -96,6 +98,7 @@ def named(run):
 )
 def test_a_walk_against_every_choice_of_wrong_rows(engine, budgets, steps, is_roomy):
     system, found, due = walker(**budgets), 0, 0
+    is_roomy = is_roomy and engine != "cells"  # which also merge whenever it is cheap
     for seed in range(8):
         log = random_walk(seed, budgets, steps)
         exact, wrong = every_walk(log, budgets)
@@ -261,6 +264,18 @@ def test_merging_does_not_wear_the_budget_away(sensors):
     log = {name: np.random.default_rng(k).uniform(-1, 1, 400 // sensors) for k, name in enumerate(budgets)}
     run = uv.track(walker(**budgets), log, "box")
     assert np.all((run.hi - run.lo)[30:] < 2 + 12 * DRIFT)
+
+
+@pytest.mark.parametrize("engine", ["zonotope", "ellipsoid"])
+def test_merging_does_not_wrap_a_stable_rotation(engine):
+    model = Linear(block_diag(rotation(0.7, 0.98), 0.9), 0.02 * np.eye(3), [[0, 0, 1]])
+    xs, ys = model.simulate(120, extreme=0.5)
+    ys[7::31] += 30
+    log = {"s": {"time": np.arange(120), "y0": ys[:, 0]}}
+    run = uv.track(model.system(outliers={"s": budget(2, 20)}), log, engine)
+    unread = model.track(ys * np.nan, engine)
+    assert np.all((run.lo <= xs) & (xs <= run.hi)) and len(run.outliers) == 4
+    assert np.all((unread.lo <= run.lo) & (run.hi <= unread.hi))
 
 
 @pytest.mark.parametrize("engine", tracker.ENGINES)

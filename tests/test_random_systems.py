@@ -33,6 +33,18 @@ def test_truth_is_inside_for_linear_systems(seed):
         assert np.all((wider.lo <= run.lo) & (run.hi <= wider.hi))
 
 
+@pytest.mark.parametrize("engine", ["cells"])
+@pytest.mark.parametrize("seed", range(40))
+def test_truth_is_inside_the_cells_of_linear_systems(seed, engine):
+    case = random_case(seed, linear=True)
+    box, run = uv.track(case.system, case.log, "box"), uv.track(case.system, case.log, engine, keep=True)
+    assert not isinstance(run.sets[0], Polytopes)
+    for each in (run, uv.track(case.system, case.log, engine, smooth=True)):
+        assert first_escape(case, each) is None, case.text
+        assert not each.conflicts, case.text
+    assert np.all(run.hi - run.lo <= box.hi - box.lo)
+
+
 def test_the_check_notices_a_lost_truth():
     case = random_case(1)
     run = uv.track(case.system, case.log, keep=True)

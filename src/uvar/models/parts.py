@@ -20,13 +20,14 @@ class Equation:
     place: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Part:
     """The motion, one sensor, or the outputs: formulas by state or column, and the names that they use."""
 
     equations: dict[str, Equation] = field(default_factory=dict)
     uses: Uses = field(default_factory=dict)
     shapes: list[int] = field(default_factory=list)  # the parameters of its noises' laws that vary
+    known: list[str] | None = field(default=None, init=False, compare=False)  # once `System.known` has looked
 
     @property
     def slots(self) -> list[int]:

@@ -199,7 +199,10 @@ class System:
 
     def known(self, part: Part) -> list[str]:
         """The values from the log that a part needs, `dt` among them."""
-        return [v.name for v in self.tape.variables([*part.slots, *part.shapes]) if v.kind == "known"]
+        if part.known is None:
+            leaves = self.tape.variables([*part.slots, *part.shapes])
+            part.known = [v.name for v in leaves if v.kind == "known"]
+        return [*part.known]
 
     def _read_chain(
         self, scope: "ChainScope", start: Entry, motion: Entry, sensors: Mapping[str, Entry], outputs: Entry

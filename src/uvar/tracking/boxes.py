@@ -32,8 +32,10 @@ class BoxState(NamedTuple):
 class BoxEngine:
     def __init__(self, builder: Builder, columns: int = SLICES) -> None:
         program, states = builder.finish(columns), len(builder.states)
-        read = builder.tape.ancestors(root.slot for roots in builder.constraints for root in roots)
-        sensed = np.isin([state.slot for state in builder.states], read) & program.angles[:states]
+        sensed = program.angles[:states].copy()
+        if sensed.any():
+            read = builder.tape.ancestors(root.slot for roots in builder.constraints for root in roots)
+            sensed &= np.isin([state.slot for state in builder.states], read)
         self.state = BoxState(
             program, np.zeros((states, 2, SLICES)), sensed, np.zeros((3, max(BINS, states)))
         )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uvar.compiled import Floats, Ints, inlined, kernel
+from uvar.compiled import Floats, Ints, inlined, internal, kernel
 from uvar.interval.rounding import centre, least, most
 from uvar.solvers.chains.rows import Chain, copy, is_present, is_still, span, widened
 from uvar.solvers.chains.settling import Work, settle
@@ -16,6 +16,7 @@ MAX_READINGS = 256  # rows of a stage, beside its motion
 _MAX_GROWTH = 1e6  # of the motion over a window, beyond which its maps lose too many digits
 _LEANING = 0.05  # a window grows while more than this share of the widths comes from before it
 _COLUMNS = 192  # on one side of a window, unless that leaves it under 8 stages
+_RARE_COLUMNS = 640  # a program with few rows is quick, so it can have more
 
 
 class Trail(NamedTuple):
@@ -29,16 +30,17 @@ class Trail(NamedTuple):
 class Sizes(NamedTuple):
     fewest: int  # rows that a window keeps, where they come often enough
     most: int  # and those that it may keep, while its bounds lean on what came before it
-    longest: int  # in stages
+    usual: int  # the most stages
+    longest: int  # unless rows are so rare that those have under the fewest
     slabs: int  # in a summary
 
     @staticmethod
     def of(states: int, n: int) -> "Sizes":
         """A summary is exact for one state. For two, old rows and faces are all the edges there are."""
         if states == 1:
-            return Sizes(1, 1, 1, 0)
-        longest = min(max(_COLUMNS // n, 8), 64)
-        return Sizes(2 * states, 12 if states == 2 else 2 * states + 60, longest, states + 24)
+            return Sizes(1, 1, 1, 1, 0)
+        usual, longest = min(max(_COLUMNS // n, 8), 64), min(_RARE_COLUMNS // n, 64)
+        return Sizes(2 * states, 12 if states == 2 else 2 * states + 60, usual, longest, states + 24)
 
     def work(self, n: int, readings: int, goals: Floats, sides: int) -> Work:
         stages = sides * self.longest + 1
@@ -88,14 +90,17 @@ def _predict(chain: Chain, stage: int, known: Floats) -> bool:
     return True
 
 
-@kernel
+@internal
 def forwards(work: Work, sizes: Sizes, chain: Chain, trail: Trail, start: int) -> int:
     """Bound the stages from `start` on, and return the first that has no solution, or else their number."""
     w, (found, firsts, summaries), first = work.window, trail, 0
     for stage in range(start, len(found)):
         if not _predict(chain, stage, found[stage]):
             return stage
-        earliest = _going_back(chain, stage, max(first, stage - sizes.longest), sizes.most)
+        earliest = _going_back(chain, stage, max(first, stage - sizes.usual), sizes.most)
+        farthest = max(first, stage - sizes.longest)
+        if _going_back(chain, stage, farthest, 1) > farthest:  # or there is no row to reach back for
+            earliest = min(earliest, _going_back(chain, stage, farthest, sizes.fewest))
         first = _slide(work.pool, chain, summaries, first, earliest)
         w.marks[FIRST], w.marks[FOCUS], w.marks[LAST] = first, stage, stage
         leaning = settle(work, chain, summaries[first], summaries[first, :0], found[stage])
@@ -104,7 +109,7 @@ def forwards(work: Work, sizes: Sizes, chain: Chain, trail: Trail, start: int) -
         if _has_grown(w):
             first = _slide(work.pool, chain, summaries, first, min(first + 2, stage - 1))
         elif leaning < _LEANING:
-            enough = _going_back(chain, stage, first, sizes.fewest)
+            enough = _going_back(chain, stage, max(first, stage - sizes.usual), sizes.fewest)
             first = _slide(work.pool, chain, summaries, first, min(first + 2, enough))
         firsts[stage] = first
     return len(found)

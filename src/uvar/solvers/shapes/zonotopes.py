@@ -4,7 +4,19 @@ import math
 
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.rounding import EPS, INF, TINY, least
-from uvar.solvers.lanes import WIDTH, add_size, fused, load, most, multiply, store, subtract
+from uvar.solvers.lanes import (
+    WIDTH,
+    add,
+    add_size,
+    divide,
+    fused,
+    if_positive,
+    load,
+    most,
+    multiply,
+    store,
+    subtract,
+)
 from uvar.solvers.shapes.shape import ROOM, STRIDE, USED, Shape, combine, nothing, rounding, total
 
 ORDER = 20  # generators for each axis, at most
@@ -58,13 +70,23 @@ def _reduce(shape: Shape) -> None:
             above += loss[j] > middle
         low, limit = (middle, limit) if above > KEPT * n else (low, middle)
     for i in range(n):
-        row, kept, boxed = body[i * stride : i * stride + used], 0, shape.slack[i]
-        for j in range(used):
-            value, stays = row[j], loss[j] > limit
-            row[j] = 0.0
-            row[kept] = value if stays else 0.0
-            kept, boxed = kept + stays, boxed + abs(value) * (not stays)
-        shape.slack[i], shape.sizes[USED] = boxed * (1 + rounding(used)), kept
+        boxed = nothing()
+        for column in range(0, used, WIDTH):
+            part = load(body, i * stride + column)
+            stays = if_positive(subtract(load(loss, column), limit), part, 0.0)
+            store(body, i * stride + column, stays)
+            boxed = add_size(boxed, subtract(part, stays))
+        shape.slack[i] = (shape.slack[i] + total(boxed, loss)) * (1 + rounding(used))
+    hole = 0
+    while hole < used:  # the last generator fills each
+        if loss[hole] > limit:
+            hole += 1
+            continue
+        used -= 1
+        loss[hole] = loss[used]
+        for i in range(n if loss[hole] > limit else 0):
+            body[i * stride + hole], body[i * stride + used] = body[i * stride + used], 0.0
+    shape.sizes[USED] = used
 
 
 @internal
@@ -81,8 +103,8 @@ def widen(shape: Shape, segments: Floats) -> None:
     shape.sizes[USED] = used = used + count + n
     _lengths(shape, False)
     weights, lengths = body[n * stride :], shape.work
-    for j in range(used):
-        weights[j] = 1 / (lengths[j] + _SHORTEST)
+    for column in range(0, used, WIDTH):
+        store(weights, column, divide(1.0, add(load(lengths, column), _SHORTEST)))
 
 
 @internal

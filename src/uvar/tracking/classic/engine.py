@@ -14,6 +14,7 @@ from uvar.solvers.shapes.shape import STRIDE, USED, blank
 from uvar.tape.machine import get, put
 from uvar.tracking import boxes
 from uvar.tracking.boxes import BoxEngine, BoxState, width, write
+from uvar.tracking.calls import call
 from uvar.tracking.classic import steps
 from uvar.tracking.classic.kept import Enclosure
 from uvar.tracking.classic.lines import Lineariser, refresh
@@ -55,7 +56,7 @@ class ClassicEngine:
         self._classic.alive[0] = False
 
     def run(self, block: Block, out: Floats) -> int:
-        return _run(self._pair, block, out)
+        return call(_run, self._pair, block, out)
 
     def memory(self) -> list[Any]:
         classic = self._classic

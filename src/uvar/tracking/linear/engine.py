@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, kernel
+from uvar.interval.rounding import INF, least, most
 from uvar.tracking.boxes import BoxEngine
 from uvar.tracking.cells.engine import CellEngine
+from uvar.tracking.linear.filtering import Memory
 from uvar.tracking.linear.polytopes import Polytopes
 from uvar.tracking.linear.stages import add_routines
 from uvar.tracking.linear.strand import Strand
 from uvar.tracking.linear.structure import Group, linear_groups
-from uvar.tracking.loop import ESTIMATE, HI, LO, Engine, restore
+from uvar.tracking.loop import ESTIMATE, HI, LO, Engine
 from uvar.tracking.program import SENSORS, Builder
 from uvar.tracking.timeline import Block
 
@@ -68,21 +70,26 @@ class LinearEngine:
 
     def absorb(self, memories: list[list[Any]], box: Floats) -> bool:
         """Hold the sets of these memories too, all within a box. False if that proves to be nothing."""
-        shadows = [self.current().shadows]
-        for memory in memories:
-            restore(self, memory)
-            shadows.append(self.current().shadows)
-        self.reset(box)
-        return all(strand.confine([own[k] for own in shadows]) for k, strand in enumerate(self._strands))
+        self._box[:] = box
+        self._first.reset(box)
+        size = len(Memory._fields)
+        places = range(len(memories[0]) - size * len(self._strands), len(memories[0]), size)
+        return all(
+            strand.absorb([memory[at : at + size] for memory in memories], box)
+            for strand, at in zip(self._strands, places, strict=True)
+        )
 
     def current(self) -> Polytopes:
         shadows = tuple(strand.current() for strand in self._strands)
         return Polytopes(self._box[None].copy(), np.zeros(len(self._box), bool), shadows=shadows)
 
 
+@kernel
 def _centre_estimates(out: Floats) -> None:
     """The middle of the bounds, or where there is none, the nearest point to the estimate so far."""
-    with np.errstate(invalid="ignore"):
-        middle = 0.5 * out[..., LO] + 0.5 * out[..., HI]
-    chosen = np.where(np.isfinite(middle), middle, out[..., ESTIMATE])
-    out[..., ESTIMATE] = np.minimum(np.maximum(chosen, out[..., LO]), out[..., HI])
+    for step in range(len(out)):
+        for k in range(out.shape[1]):
+            lo, hi = out[step, k, LO], out[step, k, HI]
+            middle = 0.5 * lo + 0.5 * hi
+            chosen = middle if abs(middle) < INF else out[step, k, ESTIMATE]
+            out[step, k, ESTIMATE] = least(most(chosen, lo), hi)

@@ -1,18 +1,21 @@
 """The filter and the smoother for one group of states."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from uvar.compiled import Floats, Ints
-from uvar.solvers.chains.passes import Sizes, Trail, backwards, forwards
+from uvar.compiled import Floats
+from uvar.solvers.chains.passes import Sizes, Trail, backwards
 from uvar.solvers.chains.rows import Chain
+from uvar.tracking.calls import call
+from uvar.tracking.linear.filtering import Filter, Memory, Run, advance, report
+from uvar.tracking.linear.hidden import pinned_and_hidden
 from uvar.tracking.linear.polytopes import Shadow
-from uvar.tracking.linear.stages import Routines, fill_stages, fixed_rows
+from uvar.tracking.linear.stages import Routines, fixed_rows
 from uvar.tracking.linear.structure import Group
 from uvar.tracking.linear.union import enclosing
-from uvar.tracking.loop import LO, restore, save
+from uvar.tracking.loop import restore, save
 from uvar.tracking.program import Program
 from uvar.tracking.timeline import Block
 
@@ -20,45 +23,40 @@ _ENTRIES_AT_ONCE = 2**22  # in the summaries that the smoother holds. It filters
 _ABSENT = -np.inf, np.inf
 
 
-class Run(NamedTuple):
-    """The stages that were remembered and then a block's, with room for a window more."""
-
-    chain: Chain
-    trail: Trail
-    start: int  # the block's first stage
-    stop: int  # the first that is not done
-    steps: Ints  # of the block's stages
-
-
 class Strand:
     def __init__(self, program: Program, group: Group, routines: Routines) -> None:
-        self._program, self._routines, self._states = program, routines, group.states
+        self._group, self._states = group, group.states
         n, states = len(group.variables), len(group.states)
-        self._quantities = [*group.states, *group.outputs]
-        self._places = [*range(states), *range(n, n + len(group.outputs))]
+        places = [[*group.states, *group.outputs], [*range(states), *range(n, n + len(group.outputs))]]
         self._blank, self._goals = np.split(fixed_rows(program, routines, group), [routines.rows])
-        self._sizes, self._seen = Sizes.of(states, n), np.zeros_like(routines.sensors)
-        self._work = self._sizes.work(n, routines.rows - n, self._goals, sides=1)
-        self._count, self._window = np.zeros(1, np.int64), self._chain(self._sizes.longest + 1)
-        self._summary = np.zeros((self._sizes.slabs, 2 * n + 2))
+        self._sizes = sizes = Sizes.of(states, n)
+        self._summary, hidden = np.zeros((sizes.slabs, 2 * n + 2)), np.zeros(len(places[0]), bool)
+        self._memory = Memory(np.zeros(1, np.int64), *self._room(0).chain[:3], self._summary, hidden)
+        self._own = Filter(
+            program,
+            routines,
+            self._blank,
+            np.zeros_like(routines.sensors),
+            sizes.work(n, routines.rows - n, self._goals, sides=1),
+            sizes,
+            np.array(places, np.int64).T.copy(),
+            self._memory,
+            self._room(0),
+        )
 
     def reset(self, box: Floats) -> None:
-        rows, boxes, centres, states = self._window
-        self._count[0], rows[0], centres[0], self._summary[:], self._summary[:, -2:] = (
-            1,
-            self._blank,
-            0,
-            0,
-            _ABSENT,
-        )
-        boxes[0, :states], boxes[0, states:] = box[self._states], self._blank[states : boxes.shape[1], -2:]
+        box, self._memory.hidden[:] = box[self._states], False
+        if (is_free := np.isinf(box).all(axis=1)).any():
+            pinned, self._memory.hidden[:] = pinned_and_hidden(self._group, np.ravel(is_free))
+            box[pinned] = 0
+        self._start(box)
 
     def run(self, block: Block, out: Floats) -> int:
-        """Narrow the bounds in `out`, which has the steps to do. Returns how many have a solution."""
-        run = self._filter(block, out)
-        done = int(run.steps[run.stop - run.start]) if run.stop - run.start < len(run.steps) else len(out)
-        self._report(run, out, 0, done)
-        return done
+        """As `advance`."""
+        stages = int(self._memory.stages[0]) + block.steps + len(block.sensors)
+        if stages + self._sizes.longest + 1 > len(self._own.run.steps):
+            self._own = self._own._replace(run=self._room(stages + self._sizes.longest))
+        return call(advance, self._own, block, out)
 
     def smooth(self, block: Block, out: Floats) -> int:
         """As `LinearEngine.smooth`."""
@@ -70,22 +68,22 @@ class Strand:
             if (done := at + self.run(block.part(at, stop), out[at:stop])) < stop:
                 return done
             memories.append(save(self))
-        n, slabs = self._window.boxes.shape[1], self._sizes.slabs
+        n, slabs = self._memory.boxes.shape[1], self._sizes.slabs
         work = self._sizes.work(n, len(self._blank) - n, self._goals, sides=2)
         ahead = np.eye(slabs + len(self._states), 2 * n + 2, -slabs)
         ahead[:, -2:], later = _ABSENT, list[Any]()
         for at, stop in parts[::-1]:
             restore(self, memories.pop())
-            chain, trail, start, end, steps = run = self._filter(block.part(at, stop), out[at:stop])
-            if end - start < len(steps):
-                return at + int(steps[end - start])
+            if (done := at + self.run(block.part(at, stop), out[at:stop])) < stop:
+                return done
+            chain, trail, steps, (start, end) = run = self._own.run
             arrays, last = (*chain[:3], trail.firsts), end - 1 + (len(later[0]) if later else 0)
             for array, stages in zip(arrays, later, strict=False):
                 array[end : last + 1] = stages
             trail.firsts[end : last + 1] += end
             empty, last = backwards(work, chain, trail, ahead, start, end, last)
-            step = int(steps[empty - start]) if empty >= start else -1
-            self._report(run, out[at:stop], step + 1, stop - at)
+            step = int(steps[empty]) if empty >= start else -1
+            report(run, self._own.places, self._memory.hidden, out[at:stop], step + 1, stop - at)
             if step >= 0:
                 return at + step
             trail.firsts[:] -= start
@@ -93,50 +91,45 @@ class Strand:
         return -1
 
     def memory(self) -> list[Any]:
-        return [self._count, *self._window[:3], self._summary]
+        return [*self._memory]
 
-    def confine(self, shadows: Sequence[Shadow]) -> bool:
-        """After `reset`, cut the box down to what holds these sets. False if they are all empty."""
-        if (found := enclosing(shadows, self._work.pool)) is not None:
-            readings = self._window.rows[0, self._window.boxes.shape[1] :]
-            self._summary[:], readings[:] = np.split(found, [len(self._summary)])
-        return found is not None
+    def absorb(self, memories: Sequence[list[Any]], box: Floats) -> bool:
+        """As `LinearEngine.absorb`."""
+        shadows, box = [self._shadow(*memory) for memory in (self._memory, *memories)], box[self._states]
+        if (found := enclosing(shadows, self._own.work)) is None:
+            return False
+        if (hidden := np.flatnonzero(shadows[0].hidden)).size:  # they stay as they were shifted
+            ends = np.array([shadow.chain.boxes[-1, hidden] for shadow in shadows])
+            box[hidden, 0], box[hidden, 1] = ends[..., 0].min(axis=0), ends[..., 1].max(axis=0)
+        self._start(box)
+        slabs, n = len(self._summary), self._memory.boxes.shape[1]
+        self._summary[:], self._memory.rows[0, n:] = found[:slabs], found[slabs:]
+        return True
 
     def current(self) -> Shadow:
-        window = self._chain(int(self._count[0]))
-        _copy_stages(window, self._window, 0, len(window.rows))
-        return Shadow(self._states, window, self._summary.copy())
+        count, *window, summary, hidden = self._memory
+        return self._shadow(count, *(a[: count[0]].copy() for a in window), summary.copy(), hidden.copy())
 
-    def _chain(self, stages: int) -> Chain:
-        n = self._blank.shape[1] // 2 - 1
-        rows, boxes = np.zeros((stages, *self._blank.shape)), np.zeros((stages, n, 2))
-        return Chain(rows, boxes, np.zeros((stages, n)), len(self._states))
+    def _shadow(self, *memory: Any) -> Shadow:
+        (count,), rows, boxes, centres, summary, hidden = memory
+        chain = Chain(rows[:count], boxes[:count], centres[:count], len(self._states))
+        return Shadow(self._states, chain, summary, hidden[: chain.states])
 
-    def _filter(self, block: Block, out: Floats) -> Run:
-        start, steps = int(self._count[0]), np.empty(block.steps + len(block.sensors), np.int64)
-        chain = self._chain(start + len(steps) + self._sizes.longest + 1)
-        _copy_stages(chain, self._window, 0, start)
-        stages = fill_stages(
-            self._program, self._routines, self._blank, block, chain.rows[start:], steps, self._seen
+    def _start(self, box: Floats) -> None:
+        count, rows, boxes, centres, summary, _ = self._memory
+        count[0], rows[0], centres[0], summary[:], summary[:, -2:] = 1, self._blank, 0, 0, _ABSENT
+        boxes[0, : len(box)], boxes[0, len(box) :] = box, self._blank[len(box) : boxes.shape[1], -2:]
+
+    def _room(self, stages: int) -> Run:
+        n, room = self._blank.shape[1] // 2 - 1, stages + self._sizes.longest + 1
+        rows, boxes = np.zeros((room, *self._blank.shape)), np.zeros((room, n, 2))
+        found, summaries = (
+            np.zeros((stages, n + len(self._goals), 2)),
+            np.zeros((stages, *self._summary.shape)),
         )
-        steps = steps[: steps[:stages].searchsorted(len(out))]
-        found = np.empty((start + len(steps), chain.boxes.shape[1] + len(self._goals), 2))
-        found[:] = _ABSENT
-        found[start:, self._places] = out[steps[:, None], self._quantities, LO:]
-        summaries = np.zeros((len(found), *self._summary.shape))
-        trail, summaries[0] = Trail(found, np.zeros(len(chain.rows), np.int64), summaries), self._summary
-        stop = forwards(self._work, self._sizes, chain, trail, start)
-        first = trail.firsts[stop - 1]
-        self._count[0], self._summary[:] = stop - first, summaries[first]
-        _copy_stages(self._window, chain, first, stop)
-        return Run(chain, trail, start, stop, steps)
-
-    def _report(self, run: Run, out: Floats, first: int, stop: int) -> None:
-        """Each step has the bounds of its last stage."""
-        lasts = run.steps.searchsorted(np.arange(first, stop), side="right") + (run.start - 1)
-        out[first:stop, self._quantities, LO:] = run.trail.found[lasts[:, None], self._places]
-
-
-def _copy_stages(target: Chain, source: Chain, first: int, stop: int) -> None:
-    for array, stages in zip(target[:3], source[:3], strict=True):
-        array[: stop - first] = stages[first:stop]
+        return Run(
+            Chain(rows, boxes, np.zeros((room, n)), len(self._states)),
+            Trail(found, np.zeros(room, np.int64), summaries),
+            np.zeros(room, np.int64),
+            np.zeros(2, np.int64),
+        )

@@ -6,20 +6,23 @@ import numpy as np
 
 from uvar.compiled import Floats, kernel
 from uvar.solvers.chains.rows import Chain
+from uvar.solvers.chains.settling import Work
 from uvar.solvers.chains.summary import Pool, carry
 from uvar.tracking.linear.polytopes import Shadow
 
 
-def enclosing(shadows: Sequence[Shadow], pool: Pool) -> Floats | None:
+def enclosing(shadows: Sequence[Shadow], work: Work) -> Floats | None:
     """Rows that hold them all, or None if all are empty: a summary, and then the readings of a stage."""
     first = shadows[0]
-    normals = _normals(first, pool)
+    normals = _normals(first, work.pool)
     used = normals.any(axis=1) & np.isfinite(normals).all(axis=1) & (len(first.states) > 1)
     rows = np.zeros((len(normals), first.behind.shape[1]))
     rows[:, -2:] = -np.inf, np.inf
     if used.any():
         sides = np.concatenate([-normals[used], normals[used]])
-        each = [limits for shadow in shadows if (limits := shadow.supports(sides)).min() > -np.inf]
+        each = [
+            limits for shadow in shadows if (limits := shadow.supports(sides, work.window)).min() > -np.inf
+        ]
         if not each:
             return None
         rows[used, : len(first.states)] = normals[used]

@@ -14,7 +14,7 @@ from uvar.tracking.boxes import BoxEngine
 from uvar.tracking.cells.engine import CellEngine
 from uvar.tracking.loop import LO, Engine, restore, save
 from uvar.tracking.outliers.budgets import RECENT, TOTAL, Budgets
-from uvar.tracking.outliers.merging import Rules, merge, unite
+from uvar.tracking.outliers.merging import Rules, cap, merge, unite
 from uvar.tracking.timeline import DROPPED, Block
 
 # The room for hypotheses. Cells get less, as do other sets that are slow to merge, once they have overflowed.
@@ -52,6 +52,9 @@ class Hypotheses:
         states, own, is_cells = len(system.states), self._budgets, isinstance(engine, CellEngine)
         are_boxes = isinstance(engine, BoxEngine) or (states == 1 and not is_cells)
         self._absorb = None if are_boxes else getattr(engine, "absorb", None)
+        # A merge into a box loses the links between states, and doing so at each row could outgrow any decay.
+        # So a sceptic, which believes no row in doubt and never merges, runs too and caps the bounds.
+        self._sceptic = [] if are_boxes or self._absorb else save(engine)
         needed = max(min(own.levels, MAX_LEVELS), own.total + 1) + SPARE
         room, less = (min(max(wanted, needed), MAX_ROOM) for wanted in (ROOM, LESS_ROOM))
         rules = Rules(np.array(system.angles), states, own.tokens, own.limits, room, 0.0, are_boxes)
@@ -70,6 +73,7 @@ class Hypotheses:
 
     def reset(self, box: Floats) -> None:
         self._engine.reset(box)
+        self._sceptic = self._sceptic and save(self._engine)
         self._values, self._ledgers = np.zeros_like(self._shelves[0][:1]), self._budgets.fresh[None]
         self._values[0, : len(box), LO:], self._memories = box, [self._engine.memory()]
         self._tally[:] = 0
@@ -83,7 +87,7 @@ class Hypotheses:
         return done
 
     def memory(self) -> list[Any]:
-        return [self._tally, self._stamps, self._rows, *self._shelves]
+        return [self._tally, self._stamps, self._rows, *self._shelves, *self._sceptic]
 
     def current(self) -> Any:
         self._unshelve()
@@ -134,12 +138,17 @@ class Hypotheses:
         for memory, out in zip(self._memories, values, strict=True):
             restore(self._engine, memory)
             lasted.append(self._engine.run(block, out))
-            memories.append(save(self._engine))
+            memories.append(save(self._engine) if lasted[-1] == block.steps else [])
         return memories, values, np.array(lasted, dtype=np.int64)
 
     def _advance(self, block: Block, out: Floats) -> int:
         """Through steps with no row in doubt."""
         self._memories, values, lasted = self._each(block)
+        if self._sceptic:
+            restore(self._engine, self._sceptic)
+            np.minimum(lasted, self._engine.run(block, outer := np.empty_like(values[0])), out=lasted)
+            self._sceptic = save(self._engine)
+            cap(values, lasted, self._rules.angles, outer)
         unite(values, lasted, self._rules.angles, out)
         self._values, done = values[:, -1].copy(), int(lasted.max())
         if lasted.min() < block.steps:
@@ -154,6 +163,9 @@ class Hypotheses:
         self._stamps[place], self._rows[place] = row.stamps[0], (sensor, row.lines[0])
         self._tally[_ROWS] += 1
         believers, values, lasted = self._each(row)
+        if self._sceptic:  # a row only narrows what was capped
+            for k in range(count):
+                cap(values[k : k + 1], lasted[k : k + 1], self._rules.angles, self._values[k : k + 1])
         alive = lasted.tolist() + self._budgets.can_spend(self._ledgers, sensor)
         self._memories = believers + self._memories
         self._values = np.concatenate([values[:, 0], self._values])

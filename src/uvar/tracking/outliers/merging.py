@@ -7,7 +7,7 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints, inlined, internal, kernel
 from uvar.interval.circular import TURN, arc, turned
-from uvar.interval.rounding import INF, Interval, centre, hull, least, most
+from uvar.interval.rounding import INF, Interval, centre, hull, least, meet, most
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.tracking.outliers.budgets import TOTAL
 
@@ -64,6 +64,19 @@ def unite(values: Floats, lasted: Ints, angles: Flags, out: Floats) -> None:
                 for column in range(3):
                     out[step, quantity, column] = values[k, step, quantity, column]
         filled = max(filled, lasted[k])
+
+
+@kernel
+def cap(values: Floats, lasted: Ints, angles: Flags, outer: Floats) -> None:
+    """Cut each hypothesis's bounds down to `outer`, wherever they overlap."""
+    for k in range(len(lasted)):
+        for step in range(lasted[k]):
+            own = values[k, step]
+            for quantity in range(len(angles)):
+                lo, hi = meet(_bounds(own, quantity), _bounds(outer[step], quantity))
+                if lo <= hi and not angles[quantity]:
+                    own[quantity, LO], own[quantity, HI] = lo, hi
+                    own[quantity, ESTIMATE] = least(most(own[quantity, ESTIMATE], lo), hi)
 
 
 @inlined
