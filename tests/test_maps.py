@@ -209,7 +209,9 @@ def test_a_static_model_keeps_to_its_map(engine):
         noise={"e": {"within": [-0.5, 0.5]}},
         maps={"room": {"polygon": [[0, 0], [4, 0], [0, 4]], "always": ["x", "y"]}},
     )
-    bounds = uv.infer(system, {"d": [3.0]}, engine).report().bounds
+    report = uv.infer(system, {"d": [3.0]}, engine).report()
+    bounds, walls = report.bounds, uv.plot(report).axes[0].collections[-1].get_paths()[0]
+    assert walls.vertices[:3].tolist() == [[0, 0], [4, 0], [0, 4]]
     assert np.array([*bounds.values()]) == pytest.approx(
         np.array([[0, 1.5]] * 2), abs=0.02 if engine == "sets" else 0.2
     )

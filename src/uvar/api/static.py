@@ -295,6 +295,7 @@ def _common(posterior: _Either, conflicts: list[Contradiction]) -> dict[str, Any
         "posterior": posterior,
         "conflicts": conflicts,
         "gave_up": len(conflicts) > MAX_CONFLICTS,
+        "maps": [([static.system.names[k] for k in plan.axes], plan.rings) for plan in static.system.maps],
     }
 
 

@@ -37,6 +37,7 @@ class _Summary:
     posterior: Posterior
     conflicts: list[Contradiction]
     gave_up: bool  # there were too many conflicts, so every reading was dropped
+    maps: list[tuple[list[str], Sequence[Any]]]  # the names of each one's two states, and its rings
 
     def __repr__(self) -> str:
         return f"{self.table()}\n{self.notes()}"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import is_color_like
 
 from uvar.distributions.base import Distribution
@@ -23,6 +24,8 @@ from uvar.sets.mixed import Mixed
 from uvar.sets.rows import as_row, is_number
 from uvar.views import chances, graphs, panels
 from uvar.views.canvas import literal
+from uvar.views.outlines import widened
+from uvar.views.pieces import hull
 from uvar.views.report import ProbableReport, Report, turned
 
 MAX_AXES = 6  # unless more are asked for
@@ -106,6 +109,15 @@ def of_report(report: Report | ProbableReport, options: Options) -> Any:
     else:
         values = report.posterior.distribution(names)
     figure = of_set(values, options._replace(names=names, point=[report.estimate[n] for n in names]))
+    for ax, plane in zip(figure.axes, panels.planes(min(len(names), MAX_AXES)), strict=False):
+        for pair, rings in report.maps:
+            if sorted(pair) == sorted(shown := [names[k] for k in plane]):
+                walls = [ring[:, :: 1 if pair == shown else -1] for ring in rings]
+                ax.add_collection(PolyCollection(walls, facecolors="none", edgecolors="#333333"))
+                xs, ys = widened(
+                    hull(np.concatenate(walls)[..., None], ax.viewLim.get_points()[..., None]), 0.03
+                )
+                ax.set(xlim=xs, ylim=ys)
     if report.conflicts:
         figure.suptitle("Conflict: drawn without the readings that were dropped", size=10)
     return figure
