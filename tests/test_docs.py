@@ -1,6 +1,11 @@
 """The examples in the docs run."""
 
+import inspect
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,10 +41,40 @@ def test_model_examples_load(text, tmp_path):
     assert uv.load(tmp_path / "model.toml").sensors
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {"", *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{page.name}" for page in PAGES[1:]} <= {*re.findall(r"docs/[\w.-]+", PAGES[0].read_text())}
+
+
+def test_the_reference_has_every_name_and_its_true_arguments():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert {*uv.__all__} <= {*re.findall(r"`(\w+)", text)}
+    for name, arguments in re.findall(r"^\| `(\w+)(\(.*?\))` \|", text, re.MULTILINE):
+        parameters = inspect.signature(getattr(uv, name)).parameters.values()
+        public = [p.replace(annotation=p.empty) for p in parameters if p.name != "locate"]  # the loader's
+        assert arguments == str(inspect.Signature(public))
+
+
+def test_the_walk_from_a_log_to_a_report_runs(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    programs = {"python": [sys.executable], "uvar": [sys.executable, "-m", "uvar"]}
+    for block in blocks(ROOT / "docs" / "your-log.md", "sh"):
+        program, *arguments = shlex.split(block)
+        subprocess.run([*programs[program], *arguments], cwd=tmp_path, check=True)
+    assert (tmp_path / "track.csv").read_text().endswith("guaranteed\n") and (
+        tmp_path / "track.html"
+    ).exists()
 
 
 def test_ci_runs_the_readmes_test_command():
