@@ -192,7 +192,7 @@ def test_shared_noise(load, sharing, conflicts):
         ("scale = 2", '[outputs]\na = "x + e"', "line 3, outputs.a: an output may use only states and"),
         ("scale = 2", "[files.laser]\nmax_age = 1", "line 3, files.laser.max_age: max_age applies only"),
         ("scale = 2", "[files.lazer]", "line 2, files.lazer: 'lazer' is not among"),
-        ("scale = 2", '[files.laser]\ntime = { unit = "h" }', "line 3, files.laser.time.unit: 'h' is not"),
+        ("scale = 2", '[files.laser]\ntime = { unit = "m" }', "line 3, files.laser.time.unit: 'm' is not"),
         ("scale = 2", "[files.laser]\nwhere = { id = 1 }", "line 3, files.laser.where: where picks the"),
         ("scale = 2", "[outliers]\nlazer = { at_most = 1 }", "line 3, outliers.lazer: 'lazer' is not among"),
         ('x = "x', 'z = "x', "line 12, motion.wheels.z: there is no state 'z'"),
@@ -314,7 +314,7 @@ def test_limits(load, text, message):
 def test_encodings(load, tmp_path):
     (tmp_path / "windows.toml").write_bytes(RAIL.replace("\n", "\r\n").encode("utf-8-sig"))
     assert last_bounds(uv.load(tmp_path / "windows.toml"), RAIL_LOG) == close([[1.5, 2.5]])
-    (tmp_path / "wide.toml").write_text(RAIL, encoding="utf-16")
+    (tmp_path / "wide.toml").write_text(RAIL, encoding="utf-16-le")
     with pytest.raises(uv.InputError, match="not UTF-8"):
         uv.load(tmp_path / "wide.toml")
 

@@ -17,7 +17,7 @@ from uvar.calibration.result import Calibration
 from uvar.calibration.scaling import least_scaling
 from uvar.errors import InputError, suggest
 from uvar.files.log import Log
-from uvar.files.model_editor import bring_along, edited
+from uvar.files.model_editor import bring_along, edited, entries
 from uvar.files.model_file import load
 from uvar.files.output import replacing
 from uvar.files.sources import LogSource
@@ -49,7 +49,7 @@ def calibrate(
         raise InputError("calibrate needs continuous states, and noises that are independent of one another")
     if output is not None and not system.path:
         raise InputError("only a model from a file can be written back; use the result's `system` instead")
-    written = edited(system.text, system.overrides).unwrap().get("constants", {})
+    written = entries(system).get("constants", {})
     forced = [fit] if isinstance(fit, str) else list(fit or ())
     for name in (name for name in forced if name not in written):
         remedy = suggest(str(name), written) if written else "only a model file's [constants] can be"

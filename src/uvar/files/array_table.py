@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from uvar.errors import InputError
 from uvar.files.frames import from_series
+from uvar.files.marks import Marks
 from uvar.files.tables import Chunk
 from uvar.models.entries import indexed, stem
 
@@ -15,7 +16,7 @@ from uvar.models.entries import indexed, stem
 class ArrayTable:
     """Named arrays of one length. An array `y` with several columns gives `y[0]`, `y[1]` and so on."""
 
-    separator = ","
+    marks = Marks()
 
     def __init__(self, name: str, arrays: Mapping[str, Any]) -> None:
         self.name, self.label, self.header_place = name, f"{name}, row", name

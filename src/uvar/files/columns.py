@@ -9,6 +9,7 @@ import numpy as np
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError, suggest
 from uvar.files.cells import MISSING, CellReader, as_text, is_blank
+from uvar.files.decoding import UNREAD, if_unread
 from uvar.files.tables import Table
 from uvar.models.entries import File, stem
 
@@ -81,7 +82,7 @@ class Columns:
     def _missing(self, name: str, choices: Sequence[str], needed_by: str) -> InputError:
         return InputError(
             f"{self.table.header_place}: there is no column {name!r}, which is needed by {needed_by}; "
-            f"{suggest(name, filter(None, choices))}"
+            f"{suggest(name, filter(None, choices))}{if_unread(*choices)}"
         )
 
 
@@ -97,6 +98,10 @@ class KeyedTable:
         self._rows: dict[str, int] = {}
         self._alike: dict[Any, set[int]] = {}
         for row, text in enumerate(keys):
+            if UNREAD in text:  # two keys could become one
+                raise InputError(
+                    f"{columns.table.label} {lines[row]}: cannot read the {key}{if_unread(text)}"
+                )
             first = self._rows.setdefault(text, row)
             if not np.array_equal(values[first], values[row], equal_nan=True):
                 raise InputError(
@@ -119,6 +124,7 @@ class KeyedTable:
             if len(found) != 1 and text.casefold() not in MISSING:
                 raise InputError(
                     f"{label} {lines[which == k][0]}: {self._key} {text!r:.60} is not in {self._name}"
+                    + if_unread(text)
                 )
             rows.append(min(found) if len(found) == 1 else -1)
         values: Floats = self._values[np.array(rows, dtype=np.int64)][which]

@@ -1,103 +1,141 @@
-"""Find the header of a CSV file, and with it the separator."""
+"""Find the header of a CSV file, and with it the separator and the units."""
 
 import csv
 import itertools
+import os
 import re
 import statistics
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from uvar.errors import InputError
+from uvar.files.decoding import lines_of
 
 HEADER_WITHIN = 100  # lines
 MAX_LINE = 100_000  # characters, of each of those lines
+_SAMPLE = 20  # lines past the last place for a header
 _SEPARATORS = ",;\t| "
-_NUMERIC = re.compile(r"[-+.]*\d[-+.,:\deETZ ]*")
+_NUMERIC = re.compile(r"[-+.\N{MINUS SIGN}]*\d[-+.,:/\deETZ ]*")
+_PADDED = re.compile(r'(?:"[^"]*+"|[^ \t])[^ \t]*+')
 
 
 @dataclass(frozen=True)
 class Header:
     line: int
-    end: int  # the byte at which the rows start
-    separator: str
+    end: int  # the last line before the rows
+    separator: str  # a space stands for any run of spaces and tabs
     names: list[str]
-    quoted: bool  # whether the file has any quote, without which no cell can hold a line break
+    units: list[str]  # each column's, or ""
+    sample: list[list[str]]  # the first full rows
 
 
-def find_header(path: Path, expected: Collection[str]) -> Header:
-    """The header is the first line that has the most of the `expected` columns."""
-    (lines, quoted), wanted = scan(path), {name.casefold() for name in expected}
+def find_header(name: str, lines: list[str], expected: Collection[str], has_labels: bool) -> Header:
+    """The header is the first line that has the most of the `expected` columns.
+
+    Where the table `has_labels`, a row of words below it may be data, and so is not taken for units.
+    """
+    wanted = {name.casefold() for name in expected}
 
     def fit(candidate: tuple[int, str]) -> tuple[int, bool, bool]:
         k, separator = candidate
         cells = _cells(lines[k], separator)
         below = next(filter(str.strip, lines[k + 1 :]), lines[k])
         found = len(wanted & {cell.casefold() for cell in cells})
-        return found, len(cells) > 1 and separator in below, separator != " "
+        is_split = len(cells) > 1 and separator in below
+        # "time (s),speed (m/s)" and "time, v" would give the same names if split at spaces.
+        is_other = separator == " " and any(s in lines[k] and s in below for s in ",;|")
+        is_other |= separator == " " and 0 < lines[k].count("\t") == below.count("\t") and " " not in below
+        return found * (not is_other), is_split, separator != " "
 
-    candidates = [
-        (k, separator)
-        for k, line in enumerate(lines[:HEADER_WITHIN])
-        for separator in _SEPARATORS
-        if line.strip() and (separator in line or separator == ",")
-    ]
-    if not candidates:
-        raise InputError(f"{path}: the file is empty")
     likely = {k for k, line in enumerate(map(str.casefold, lines)) if any(name in line for name in wanted)}
-    at, separator = max([c for c in candidates if c[0] in likely] or candidates, key=fit)
+    filled = [k for k, line in enumerate(lines[:HEADER_WITHIN]) if line.strip()]
+    if not filled:
+        raise InputError(f"{name}: the file is empty")
+    places = [k for k in filled if k in likely] or filled
+    at, separator = max(((k, s) for k in places for s in _SEPARATORS if s in lines[k] or s == ","), key=fit)
     names = _cells(lines[at], separator)
     for number, line in enumerate(lines[:at], 1):
         cells = _cells(line, separator)
-        if len(cells) == len(names) > 1 and line[0] != "#" and all(map(_NUMERIC.fullmatch, cells)):
-            raise InputError(f"{path}, line {number}: a row of numbers is above the header on line {at + 1}")
+        if len(cells) == len(names) > 1 and line[0] not in "#%" and all(map(_NUMERIC.fullmatch, cells)):
+            raise InputError(f"{name}, line {number}: a row of numbers is above the header on line {at + 1}")
 
-    rows = [_cells(line, separator) for line in lines[at + 1 :] if not line.startswith("#")]
-    end = len("".join(lines[: at + 1]).encode())
-    return Header(at + 1, end, separator, _as_wide_as_rows(names, rows), quoted)
+    below = ((k, _cells(line, separator)) for k, line in enumerate(lines, 1) if k > at + 1 and line[0] != "#")
+    rows = {k: row for k, row in below if any(row)}
+    notes = [] if has_labels else _above_the_numbers(rows)
+    units = [rows.pop(k) for k in notes]
+    if _has_row_numbers(lines[at], len(names), {lines[k - 1]: row for k, row in rows.items()}):
+        names = ["", *names]
+    names = _as_wide_as_rows(lines[at], separator, names, [*rows.values()])
+    if units and separator == " " and len(units[0]) != len(names):  # it is not known whose each is
+        units = [["?"] * len(names)] if any(map(str.isalpha, "".join(units[0]))) else []
+    padded = [*next(iter(units), []), *[""] * len(names)][: len(names)]
+    sample = [row for row in rows.values() if len(row) == len(names)]
+    return Header(at + 1, max([at + 1, *notes]), separator, names, padded, sample)
 
 
-def _as_wide_as_rows(names: list[str], rows: list[list[str]]) -> list[str]:
+def _above_the_numbers(rows: dict[int, list[str]]) -> list[int]:
+    """The lines of units, descriptions or dashes: no number is in them, and numbers are below their words."""
+
+    def has_no_number(k: int) -> bool:
+        return not any(_NUMERIC.fullmatch(cell) or re.search(r"\d\d", cell) for cell in rows[k])
+
+    notes = [*itertools.takewhile(has_no_number, itertools.islice(rows, 4))]
+    first = next((row for k, row in rows.items() if k not in notes), [])
+
+    def heads_a_number(k: int) -> bool:
+        pairs = zip(rows[k], first, strict=False)
+        words = [word for word, cell in pairs if word and _NUMERIC.fullmatch(cell)]
+        if len(first) == 1:  # a lone word may as well be a reading that failed
+            return any(word[0] in "([" for word in words)
+        return any(word.casefold() not in ("nan", "na", "n/a", "null", "true", "false") for word in words)
+
+    return [*itertools.takewhile(heads_a_number, notes)]
+
+
+def _as_wide_as_rows(line: str, separator: str, names: list[str], rows: list[list[str]]) -> list[str]:
     """Some programs end the header, or each row but the header, with a separator."""
-    width = statistics.mode([len(row) for row in rows if any(row)] or [len(names)])
+    width = statistics.mode([*map(len, rows)] or [len(names)])
+    if separator == " " and width < len(names):  # some names hold spaces
+        text = line.lstrip("#% ").strip()
+        splits = (re.split(gap, text) for gap in (r"\s+(?![\s(\[])", r"\s\s+|\t"))
+        return next((own for own in splits if len(own) == width), names)
     if any(names[width:]) or any(cell for row in rows for cell in row[len(names) :]):
         return names
     return [*names, *[""] * width][:width]
 
 
-def scan(path: Path) -> tuple[list[str], bool]:
-    """A file's first lines, and whether it has any quote."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: expected a plain file, not a folder, a pipe or a device")
-    try:
-        with path.open(encoding="utf-8", newline="") as file:
-            lines = [*itertools.islice(iter(lambda: file.readline(MAX_LINE), ""), HEADER_WITHIN + 1)]
-            # All of it is decoded here, since Arrow prints a traceback for a bad byte in a ragged row.
-            pieces = itertools.chain(lines, iter(lambda: file.read(1 << 16), ""))
-            quoted = sum('"' in piece for piece in pieces) > 0
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise _not_utf8(path, _first_undecodable(path)) from None
+def _has_row_numbers(header: str, width: int, rows: dict[str, list[str]]) -> bool:
+    """With no name above them. R puts them in quotes, and pandas to the left of the header."""
+    return bool(rows) and all(
+        len(row) == width + 1
+        and row[0].isdecimal()
+        and (header[0] == line[0] == '"' != line.rstrip()[-1] or header[: line.find(" ") + 1].isspace())
+        for line, row in rows.items()
+    )
+
+
+def first_lines(name: str, pieces: Iterable[str]) -> list[str]:
+    if os.path.exists(name) and not os.path.isfile(name):
+        raise InputError(f"{name}: expected a plain file, not a folder, a pipe or a device")
+    text, lines = "", [""]
+    for piece in pieces:
+        text += piece
+        lines = [*itertools.islice(lines_of(text), HEADER_WITHIN + _SAMPLE + 1)]
+        if len(lines) > HEADER_WITHIN + _SAMPLE or max(map(len, lines)) >= MAX_LINE:
+            break
     for number, line in enumerate(lines, 1):
-        if len(line) == MAX_LINE:
-            raise InputError(f"{path}, line {number}: a line must be under {MAX_LINE:,} characters")
         if "\0" in line.rstrip("\0"):  # a logger that loses power leaves zeros at the end
-            raise _not_utf8(path, number)
-    return lines, quoted
-
-
-def _first_undecodable(path: Path) -> int:
-    with path.open(encoding="utf-8", errors="replace") as file:
-        return next(number for number, line in enumerate(file, 1) if "\N{REPLACEMENT CHARACTER}" in line)
-
-
-def _not_utf8(path: Path, line: int) -> InputError:
-    return InputError(f"{path}, line {line}: this is not UTF-8 text; save it as CSV in UTF-8")
+            raise InputError(f"{name}, line {number}: this is not UTF-8 text; save it as CSV in UTF-8")
+        if len(line.rstrip("\0")) >= MAX_LINE:
+            raise InputError(f"{name}, line {number}: a line must be under {MAX_LINE:,} characters")
+    return [line.rstrip("\0") for line in lines[: HEADER_WITHIN + _SAMPLE] if line.rstrip("\0")]
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """Excel may start a header with a byte-order mark, NumPy with # and rostopic with %."""
-    text = line.lstrip("\ufeff")
-    text = text.lstrip("#% ") if text.startswith(("#", "%")) else text
-    return [cell.strip().strip('"') for cell in next(csv.reader([text], delimiter=separator), [])]
+    """NumPy starts a header with #, and rostopic with %."""
+    text = line.lstrip("#% ") if line.startswith(("#", "%")) else line
+    if separator == " ":
+        cells = _PADDED.findall(text.strip())
+    else:
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    return [cell.replace("\N{NO-BREAK SPACE}", " ").strip().strip('"\ufeff') for cell in cells]

@@ -1,8 +1,9 @@
-"""A CSV file as a table of text cells, read a chunk at a time, with each row's line number."""
+"""A CSV file or a sheet as a table of text cells, read a chunk at a time, with each row's line number."""
 
+import itertools
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,95 +14,132 @@ import pyarrow.csv
 
 from uvar.compiled import Ints
 from uvar.errors import InputError
-from uvar.files.csv_header import find_header
+from uvar.files import decoding, workbook
+from uvar.files.csv_header import find_header, first_lines
+from uvar.files.csv_times import as_timed, date_and_time
+from uvar.files.marks import Marks
 from uvar.files.tables import Chunk
+from uvar.models.entries import File
 
-CHUNK_BYTES = 1 << 19  # Arrow reads some 32 chunks ahead. It also limits the length of a row
-WHOLE_UP_TO = 8  # chunks: a file this short is read as one, which saves checking its order first
+CHUNK_BYTES = 1 << 20
+WHOLE_UP_TO = 4  # chunks: a file this short is read as one, which saves checking its order first
+MAX_ROW = 1 << 22  # characters
 _BREAK = r"\r\n|\r|\n"
 _OPEN_QUOTE = "a quote opens here and swallows the next rows"
+_TOTAL = re.compile(r'"?(grand )?(totals?|sum|summe|gesamt|mean|average|mittelwert|moyenne)\b', re.IGNORECASE)
 
 
 class CsvTable:
-    def __init__(self, path: Path, expected: Collection[str]) -> None:
+    def __init__(
+        self, path: Path, expected: Collection[str], file: File, sheet: str, has_labels: bool
+    ) -> None:
         """The `expected` columns help to find the header."""
-        self._header = find_header(path, expected)
-        self.name, self.label = str(path), f"{path}, line"
-        self.headers, self.separator = self._header.names, self._header.separator
+        self._path, self.file, self._has_labels = path, file, has_labels
+        self._sheet = workbook.sheet_pieces(path, sheet) if workbook.is_workbook(path) else None
+        self.name = str(path)
+        self.label = f"{path}, line" if self._sheet is None else f"{path}, {sheet}, row"
+        self._header = find_header(self.name, first_lines(self.name, self.text()), expected, has_labels)
+        self.headers = self._header.names
+        self._separator, self.marks = self._header.separator, Marks(self._header.separator)
         self.header_place = f"{self.label} {self._header.line}"
+        self.file = as_timed(file, self._header, self.header_place)
+
+    def text(self, size: int = 1 << 14) -> Iterable[str]:
+        return decoding.pieces(self._path, size, self.file.encoding) if self._sheet is None else self._sheet
 
     def chunks(self) -> Iterator[Chunk]:
-        """Arrow counts records, ragged ones too. Lines differ by the header, and by breaks inside cells."""
+        offset, dated = self._header.end, date_and_time(self.file, self._header)
+        for text in self._blocks():
+            chunk, last = self._parsed(self._unpadded(text) if self._separator == " " else text, offset)
+            if offset == self._header.end:
+                self.marks = Marks.shown_by(chunk.columns, self._separator)
+            if dated:
+                chunk = Chunk(chunk.lines, _with_dates([*chunk.columns], *dated), chunk.broken)
+            offset = last
+            yield chunk
+
+    def _blocks(self) -> Iterator[str]:
+        """The text below the header, cut between rows."""
+        is_short = os.path.getsize(self._path) <= WHOLE_UP_TO * CHUNK_BYTES
+        pieces, rest = iter(self.text(CHUNK_BYTES * (WHOLE_UP_TO if is_short else 1))), ""
+        for piece in pieces:
+            rest += piece
+            if (
+                len(above := [*itertools.islice(decoding.lines_of(rest), self._header.end + 1)])
+                > self._header.end
+            ):
+                break
+        rest = rest[sum(map(len, above[: self._header.end])) :]
+        for piece in pieces:
+            if cut := self._last_break(rest):
+                yield rest[:cut]
+            elif len(rest := rest.rstrip("\0")) > MAX_ROW:
+                raise InputError(
+                    f"{self.name}: a row is longer than {MAX_ROW:,} characters, or a quote is never closed"
+                )
+            rest = rest[cut:] + piece
+        if rest := rest.rstrip("\0\x1a"):  # from a loss of power, or from copying under DOS
+            yield rest
+
+    def _last_break(self, text: str) -> int:
+        """The end of the last row that is whole. A quote that does not start a cell is plain text."""
+        cut = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+        if '"' in text and text.count('"', 0, cut) % 2:
+            cell = rf'"(?:[^"]++|"")*+"|(?<=[^{self._separator}\r\n])"'
+            return re.compile(rf'(?:(?:[^"\r\n]++|{cell})*+[\r\n])*+').match(text, 0, cut).end()  # type: ignore[union-attr]
+        return cut
+
+    @staticmethod
+    def _unpadded(text: str) -> str:
+        """Columns that were lined up, with one space between them."""
+        lines = pa.array([text])
+        for pattern, plain in ((r"[ \t][ \t]+|\t", " "), (r"(?m)^ ?#[^\r\n]*|^ | (\r|$)", r"\1")):
+            lines = pc.replace_substring_regex(lines, pattern, plain)
+        return str(lines[0].as_py())
+
+    def _parsed(self, text: str, offset: int) -> tuple[Chunk, int]:
+        """With the last line's number. Arrow counts records, ragged ones too, but not breaks inside cells."""
         ragged: list[Any] = []
-        record, offset = 1, self._header.line
-        for batch in self._batches(ragged):
-            gaps = np.array([row.number for row in ragged], dtype=np.int64)
-            records = np.arange(record, record + len(batch))
-            records += np.searchsorted(gaps - np.arange(len(gaps)), records, side="right")
-            offsets = offset + np.append(0, np.cumsum(self._line_breaks(batch, records + offset)))
-            lines = records + offsets[:-1]
-            if self.separator == " ":
-                self._refuse_padding(batch, lines)
-
-            # Arrow reads ahead, so some ragged rows may belong to a later batch.
-            record, offset = (records[-1] + 1 if len(batch) else record), offsets[-1]
-            passed = gaps[gaps < record]
-            broken = self._too_short(ragged[: len(passed)], passed + offsets[records.searchsorted(passed)])
-            del ragged[: len(passed)]
-            yield Chunk(lines, batch.columns, broken)
-        if ragged:
-            broken = self._too_short(ragged, offset + np.array([row.number for row in ragged]))
-            yield Chunk(np.zeros(0, np.int64), [pa.array([], pa.string())] * len(self.headers), broken)
-
-    def _batches(self, ragged: list[Any]) -> Iterator[Any]:
-        """The rows that have as many cells as the header. The others are added to `ragged`."""
 
         def set_aside(row: Any) -> str:
             ragged.append(row)
             return "skip"
 
-        names = [str(k) for k in range(len(self.headers))]
-        size = os.path.getsize(self.name)
-        block = size if size <= WHOLE_UP_TO * CHUNK_BYTES else CHUNK_BYTES
-        reading = pa.csv.ReadOptions(use_threads=False, block_size=block, column_names=names)
+        names, data = [str(k) for k in range(len(self.headers))], text.encode() or b"\n"
+        reading = pa.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names)
         parsing = pa.csv.ParseOptions(
-            delimiter=self.separator,
-            newlines_in_values=self._header.quoted,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
+            delimiter=self._separator, ignore_empty_lines=False, invalid_row_handler=set_aside
         )
-        converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
         try:
-            with pa.OSFile(self.name) as file:
-                if size > self._header.end:
-                    file.seek(self._header.end)
-                    yield from pa.csv.open_csv(file, reading, parsing, converting)
+            table = pa.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
         except pa.ArrowInvalid as error:
-            too_long = f"a row is longer than {CHUNK_BYTES:,} bytes, or a quote is never closed"
-            raise InputError(f"{self.name}: {too_long if 'straddl' in str(error) else error}") from None
+            raise InputError(f"{self.name}: {error}") from None
+        columns = [own.chunk(0) if own.num_chunks == 1 else own.combine_chunks() for own in table.columns]
+        gaps = np.array([row.number for row in ragged], dtype=np.int64)
+        records = np.arange(1, 1 + len(table))
+        if ragged:
+            records += np.searchsorted(gaps - np.arange(len(gaps)), records, side="right")
+        offsets = np.full(len(table) + 1, offset)
+        if '"' in text:
+            offsets[1:] += np.cumsum(self._line_breaks(columns, records + offset))
+        broken = self._too_short(ragged, gaps + offsets[records.searchsorted(gaps)])
+        self._refuse_totals(columns[0], records + offsets[:-1])
+        return Chunk(records + offsets[:-1], columns, broken), int(offsets[-1]) + len(table) + len(ragged)
 
-    def _line_breaks(self, batch: Any, lines: Ints) -> Ints:
+    def _line_breaks(self, columns: list[Any], lines: Ints) -> Ints:
         """How many each row has inside its cells."""
-        total = np.zeros(len(batch), dtype=np.int64)
-        for column in batch.columns if self._header.quoted else ():
+        total = np.zeros(len(lines), dtype=np.int64)
+        for column in columns:
             text = bytes(column.buffers()[2] or b"")
             if b"\n" in text or b"\r" in text:
                 breaks = pc.count_substring_regex(column, _BREAK).to_numpy()
-                separators = pc.count_substring(column, self.separator).to_numpy()
+                separators = pc.count_substring(column, self._separator).to_numpy()
                 swallowing = (breaks > 0) & (separators >= len(self.headers) - 1)
                 if swallowing.any():
                     raise InputError(f"{self.label} {lines[swallowing][0]}: {_OPEN_QUOTE}")
                 total += breaks
         return total
-
-    def _refuse_padding(self, batch: Any, lines: Ints) -> None:
-        """A run of spaces would move values into the wrong columns."""
-        filled = np.stack([pc.binary_length(column).to_numpy() > 0 for column in batch.columns], axis=1)
-        shifted = filled.any(axis=1) & (filled != [bool(header) for header in self.headers]).any(axis=1)
-        if shifted.any():
-            raise InputError(
-                f"{self.label} {lines[shifted][0]}: spaces cannot both separate and pad cells; use commas"
-            )
 
     def _too_short(self, ragged: list[Any], lines: Ints) -> list[int]:
         """The lines of the ragged rows that lack cells. Blank rows and comments are passed over."""
@@ -109,12 +147,30 @@ class CsvTable:
         for row, line in zip(ragged, lines.tolist(), strict=True):
             if re.search(_BREAK, row.text.rstrip()):
                 raise InputError(f"{self.label} {line}: {_OPEN_QUOTE}")
-            if row.text.startswith("#") or not row.text.strip(' \t"' + self.separator):
+            if row.text.startswith("#") or not row.text.strip(' \t\xa0"' + self._separator):
                 continue
-            if row.actual_columns > row.expected_columns:
+            # Amid spaces, a cell that is left blank would lose its row's other readings.
+            is_gap = self._separator == " " and line != lines[-1]
+            if row.actual_columns > row.expected_columns or is_gap:
                 raise InputError(
                     f"{self.label} {line}: the row has {row.actual_columns} cells, "
                     f"but the header has {row.expected_columns}"
+                    + "; where spaces separate cells, none may be empty or hold a space"
+                    * (self._separator == " ")
                 )
             short.append(line)
         return short
+
+    def _refuse_totals(self, first: Any, lines: Ints) -> None:
+        """They would pass for a row of data where the first column is not used."""
+        if all(row[0][:1] in "0123456789" for row in self._header.sample[:2]) and self._header.sample[2:]:
+            for cell, line in zip(first[-5:].to_pylist(), lines[-5:], strict=True):
+                if _TOTAL.fullmatch(cell.strip(" :")) and not self._has_labels:
+                    raise InputError(f"{self.label} {line}: the row {cell!r} sums up the others; remove it")
+
+
+def _with_dates(columns: list[Any], date: int, time: int) -> list[Any]:
+    clocks = pc.utf8_trim_whitespace(columns[time])
+    whole = pc.binary_join_element_wise(columns[date], clocks, " ")
+    columns[time] = pc.if_else(pc.match_substring(clocks, ":"), whole, clocks)
+    return columns

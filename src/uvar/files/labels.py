@@ -8,6 +8,7 @@ import pyarrow as pa
 from uvar.compiled import Floats
 from uvar.errors import InputError, suggest
 from uvar.files.cells import MISSING, CellReader, as_text
+from uvar.files.decoding import if_unread
 from uvar.files.spreadsheet import cell
 from uvar.files.tables import Chunk, Table
 from uvar.models.chains import are_numbers, label_text
@@ -38,7 +39,7 @@ def places(labels: Sequence[Hashable], table: Table, index: int, chunk: Chunk, c
         text = as_text(column[row : row + 1])[0].as_py()
         raise InputError(
             f"{table.label} {lines[row]}: {text!r:.60} in column {header!r} is not one of its labels; "
-            f"{suggest(text, [*map(label_text, labels)])}"
+            f"{suggest(text, [*map(label_text, labels)])}{if_unread(text)}"
         )
     return found
 

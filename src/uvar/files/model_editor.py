@@ -11,8 +11,9 @@ import numpy as np
 import tomlkit
 from tomlkit.items import InlineTable
 
+from uvar.files.model_spelling import as_written, in_lower_case
 from uvar.files.output import replacing
-from uvar.files.sources import in_any_case
+from uvar.files.sources import file_names, in_any_case
 from uvar.models.system import System
 
 
@@ -21,7 +22,7 @@ def edited(text: str, settings: Mapping[str, Any]) -> tomlkit.TOMLDocument:
     document = tomlkit.parse(text)
     for key, value in settings.items():
         table: Any = document
-        *parents, last = key.split(".")
+        *parents, last = as_written(document, key.split("."))
         while parents and parents[0] in table:
             owner, name = table, parents.pop(0)
             table = owner[name]
@@ -32,6 +33,11 @@ def edited(text: str, settings: Mapping[str, Any]) -> tomlkit.TOMLDocument:
         if is_padded and not (cells := table.as_string()).endswith(" }"):  # a new key took the last space
             owner[name] = tomlkit.value(cells[:-1] + " }")
     return document
+
+
+def entries(system: System) -> Any:
+    """What its file and its overrides say."""
+    return in_lower_case(edited(system.text, system.overrides).unwrap())
 
 
 def _item(value: Any, is_section: bool = False) -> Any:
@@ -54,13 +60,13 @@ def bring_along(system: System, target: Path) -> tuple[dict[str, str], list[str]
     home, settings, notes = Path(system.path or "").parent, {}, []
     if home.samefile(target.parent):
         return {}, []
-    for name, keys in edited(system.text, system.overrides).unwrap().get("maps", {}).items():
+    for name, keys in entries(system).get("maps", {}).items():
         if "path" in keys and not os.path.isabs(keys["path"]):
             settings[f"maps.{name}.path"] = os.path.relpath(
                 (home / keys["path"]).resolve(), target.parent.resolve()
             )
     for name in system.tables:
-        options = [path] if (path := system.files[name].path) else [f"{name}.csv", f"{name}.parquet"]
+        options = file_names(name, system.files[name])
         source, there = (
             next(filter(None, (in_any_case(f / own) for own in options)), None) for f in (home, target.parent)
         )

@@ -10,6 +10,8 @@ from typing import Any
 
 from uvar.errors import InputError, suggest
 from uvar.files import geojson
+from uvar.files.decoding import UNREAD, pieces
+from uvar.files.model_spelling import as_typed, in_lower_case
 from uvar.models.entries import Entry, Path
 from uvar.models.system import System
 from uvar.tape.formulas import decimal
@@ -26,7 +28,7 @@ _LINE = re.compile(rf"\s*(\[)?\s*({_KEY}(?:\s*\.\s*{_KEY})*)\s*[\]=]")
 def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> System:
     """The system that a model file describes. `set` overrides keys, as in {"noise.dv.within": [-1, 1]}."""
     text = _read(FilePath(path))
-    tables = _parse(text, str(path))
+    tables = in_lower_case(_parse(text, str(path)))
     lines, named = _lines(text), _names(tables)
     changed = [_override(tables, key, value) for key, value in (set or {}).items()]
     moved: Path = ("motion",)
@@ -105,22 +107,23 @@ def _parse(text: str, source: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text, parse_float=decimal)
     except ValueError as error:
-        raise InputError(f"{source}: {error}") from None
+        hint = "; write a path with / in place of \\" * any(
+            word in str(error) for word in ("Unescaped", "hex")
+        )
+        hint += "; the file is not UTF-8, so save it as UTF-8" * (UNREAD in text)
+        raise InputError(f"{source}: {error}{hint}") from None
     except RecursionError:
         raise InputError(f"{source}: the brackets are nested too deeply") from None
 
 
 def _read(path: FilePath) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
+    text = ""
+    for piece in pieces(path, 1 << 16):
+        if len(text := text + piece) > MAX_BYTES:
             raise InputError(f"{path}: a model file may be at most {MAX_BYTES:,} bytes")
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
+    if "\0" in text:
+        raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8")
+    return as_typed(text)
 
 
 def _lines(text: str) -> dict[Path, int]:
@@ -133,6 +136,7 @@ def _lines(text: str) -> dict[Path, int]:
             table, keys = (keys, keys) if match[1] else (table, table + keys)
             for k in range(1, len(keys) + 1):
                 found.setdefault(keys[:k], number)
+                found.setdefault((keys[0].lower(), *keys[1:k]), number)
     return found
 
 

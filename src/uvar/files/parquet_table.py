@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from uvar.errors import InputError
 from uvar.files.frames import from_arrow
+from uvar.files.marks import Marks
 from uvar.files.tables import Chunk
 
 CHUNK_ROWS = 1 << 16
 
 
 class ParquetTable:
-    separator = ","
+    marks = Marks()
 
     def __init__(self, path: Path, expected: Collection[str]) -> None:
         """Only the `expected` columns are read. A struct `a` gives the columns `a.x`, `a.y` and so on."""

@@ -13,15 +13,18 @@ from uvar.files.bags.clock import RECEIVED
 from uvar.files.bags.topic_table import TopicTable
 from uvar.files.columns import Columns
 from uvar.files.csv_table import CsvTable
+from uvar.files.decoding import ZIPPED
 from uvar.files.frames import by_name, column_names
 from uvar.files.parquet_table import ParquetTable
 from uvar.files.poses import pose_names
 from uvar.files.tables import Table
 from uvar.files.tum_table import TumTable, is_tum
+from uvar.files.workbook import WORKBOOKS, is_workbook, sheet_names
 from uvar.models.entries import File
 from uvar.models.system import System
 
 LogSource = str | os.PathLike[str] | Mapping[str, Any]
+_SUFFIXES = (".csv", ".parquet", *(f".csv{z}" for z in ZIPPED), ".tsv", ".tsv.gz", *WORKBOOKS, ".txt", ".dat")
 
 
 class Sources:
@@ -68,7 +71,7 @@ class Sources:
                 opened = TopicTable(bag, file, expected, pose, name in system.inputs)
                 return Columns(opened, file, system.vocabulary)
             self.paths.append(path or self._find(name))
-            opened = _open_file(self.paths[-1], file, expected, pose)
+            opened, file = _open_file(self.paths[-1], name, file, expected, pose, bool(system.chain))
         elif _is_table(table):
             opened = ArrayTable(name, by_name(table))
         else:
@@ -107,16 +110,19 @@ class Sources:
     def _find(self, name: str) -> Path:
         system, root, is_table = self._system, self._root, name in self._system.tables
         file, relative, beside_bag = self._file(name), self._relative(name), bool(root and is_bag(root))
+        if root and is_workbook(root) and name.casefold() in map(str.casefold, sheet_names(root)):
+            return root
         if root and not root.is_dir() and not is_table and not beside_bag:
             needed = sorted({*map(self._relative, [*system.inputs, *system.sensors])})
             if len(needed) > 1:
-                raise InputError(f"{root}: the model reads {' and '.join(needed)}, so give their folder")
+                nor = f", or name a sheet {name!r}" * is_workbook(root)
+                raise InputError(f"{root}: the model reads {' and '.join(needed)}, so give their folder{nor}")
             return root
         folders = [root] if root and root.is_dir() else []
         folders += [root.parent] if root and (beside_bag or not folders) else []
         folders += [Path(system.path).parent] if system.path and is_table else []
         for folder in folders:
-            for own in (relative, *([] if file.path else [f"{name}.parquet"])):
+            for own in file_names(name, file):
                 if path := in_any_case(folder / own):
                     return path
         if root is None:
@@ -129,9 +135,11 @@ class Sources:
         )
 
 
-def _open_file(path: Path, file: File, expected: Sequence[str], pose: Mapping[str, str]) -> Table:
+def _open_file(
+    path: Path, name: str, file: File, expected: Sequence[str], pose: Mapping[str, str], has_labels: bool
+) -> tuple[Table, File]:
     if is_tum(path, file.time):
-        return TumTable(path, pose)
+        return TumTable(path, pose), file
     headers = [
         file.time,
         *expected,
@@ -139,7 +147,15 @@ def _open_file(path: Path, file: File, expected: Sequence[str], pose: Mapping[st
         *file.fields.values(),
         *filter(None, [file.stamp]),
     ]
-    return (ParquetTable if path.suffix.casefold() in (".parquet", ".pq") else CsvTable)(path, headers)
+    if path.suffix.casefold() in (".parquet", ".pq"):
+        return ParquetTable(path, headers), file
+    table = CsvTable(path, headers, file, name, has_labels)
+    return table, table.file
+
+
+def file_names(name: str, file: File) -> list[str]:
+    """In order of choice."""
+    return [file.path] if file.path else [name + end for end in _SUFFIXES]
 
 
 def in_any_case(path: Path) -> Path | None:

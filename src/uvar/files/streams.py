@@ -13,6 +13,7 @@ from uvar.files.cells import CellReader
 from uvar.files.columns import Columns, KeyedTable
 from uvar.files.labels import places
 from uvar.files.tables import Chunk
+from uvar.files.time_cells import LOCAL, OF_DAY, TimeReader
 from uvar.tracking import stamps as times
 from uvar.tracking.stamps import Stamps
 from uvar.tracking.timeline import Rows, Skipped, Stream
@@ -37,7 +38,7 @@ class Notes:
 
     def check_clock(self, clock: str, file: str) -> None:
         self.clocks.setdefault(clock, file)
-        if len(self.clocks) > 1 and {"dates with no time zone", "row numbers"} & self.clocks.keys():
+        if len(self.clocks) > 1 and {LOCAL, OF_DAY, "row numbers"} & self.clocks.keys():
             listed = ", but ".join(f"{name} has {kind}" for kind, name in self.clocks.items())
             raise InputError(f"the files' times cannot be lined up: {listed}")
 
@@ -57,7 +58,8 @@ class RowReader:
         needs: list[list[int]] | None,
         notes: Notes,
     ) -> None:
-        self._table, self._unit, self._cells = columns.table, columns.file.unit, CellReader(columns.table)
+        self._table, self._cells = columns.table, CellReader(columns.table)
+        self._times = TimeReader(self._table, columns.file, "" if time is None else self._table.headers[time])
         self._time, self._wanted, self._needs, self._notes = time, wanted, needs, notes
         self._count = 0
 
@@ -96,13 +98,11 @@ class RowReader:
         if self._time is None:
             self._count += len(chunk.lines)
             return np.arange(1e3 * (self._count - len(chunk.lines)), 1e3 * self._count, 1e3).astype(complex)
-        return self._cells.stamps(
-            chunk.columns[self._time], self._table.headers[self._time], chunk.lines, self._unit
-        )
+        return self._times.stamps(chunk.columns[self._time], chunk.lines)
 
     def _rows(self, chunk: Chunk) -> Rows:
         table, stamps = self._table, self._stamps(chunk)
-        if clock := "row numbers" if self._time is None else self._cells.clock:
+        if clock := "row numbers" if self._time is None else self._times.clock:
             self._notes.check_clock(clock, table.name)
         values = np.empty((len(stamps), len(self._wanted), 2))
         for k, (_, index, keyed, labels) in enumerate(self._wanted):

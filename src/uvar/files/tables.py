@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from uvar.compiled import Ints
+from uvar.files.marks import Marks
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,6 @@ class Table(Protocol):
     label: str  # the file and how it counts, as in "log/gnss.csv, line"
     header_place: str
     headers: list[str]
-    separator: str
+    marks: Marks
 
     def chunks(self) -> Iterator[Chunk]: ...

@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from uvar.errors import InputError
 from uvar.files.cells import CellReader
-from uvar.files.csv_header import HEADER_WITHIN, MAX_LINE, scan
+from uvar.files.csv_header import HEADER_WITHIN, MAX_LINE, first_lines
+from uvar.files.decoding import lines_of, pieces
+from uvar.files.marks import Marks
 from uvar.files.poses import ANGLES, AXES, euler
 from uvar.files.tables import Chunk
 
@@ -22,20 +24,20 @@ def is_tum(path: Path, time: str) -> bool:
     """By its suffix, or if it is text that starts with 8 numbers and has no header with the `time` column."""
     if path.suffix.casefold() != ".txt":
         return path.suffix.casefold() == ".tum"
-    for line in scan(path)[0][:HEADER_WITHIN]:
+    for line in first_lines(str(path), pieces(path, 1 << 14))[:HEADER_WITHIN]:
         if cells := _cells(line):
             return len(cells) == 8 and all(re.fullmatch(r"[-+.]*\d[-+.\deE]*", cell) for cell in cells)
-        if len(names := line.lstrip("\ufeff# ").casefold().split()) == 8 and time.casefold() in names:
+        if len(names := line.lstrip("# ").casefold().split()) == 8 and time.casefold() in names:
             break
     return False
 
 
 class TumTable:
-    separator = ","
+    marks = Marks()
 
     def __init__(self, path: Path, pose: Mapping[str, str]) -> None:
         """`pose` has the model's names for x, yaw and so on."""
-        scan(path)
+        first_lines(str(path), pieces(path, 1 << 14))  # which refuses what is not text
         self.name, self.label, self.header_place = str(path), f"{path}, line", str(path)
         plain = {name: name for name in (*_COLUMNS, *ANGLES) if name not in AXES or name not in pose.values()}
         self._sources = plain | {name: axis for axis, name in pose.items()}
@@ -43,21 +45,29 @@ class TumTable:
 
     def chunks(self) -> Iterator[Chunk]:
         numbers = CellReader(self)
-        with open(self.name, encoding="utf-8") as file:
-            cells = map(_cells, iter(lambda: file.readline(MAX_LINE), ""))
-            rows = ((line, row) for line, row in enumerate(cells, 1) if row)
-            while batch := [*itertools.islice(rows, CHUNK_LINES)]:
-                for line, row in (own for own in batch if len(own[1]) != 8):
-                    raise InputError(
-                        f"{self.label} {line}: the row has {len(row)} values, but TUM format has 8, "
-                        f"with spaces between them: {' '.join(_COLUMNS)}"
-                    )
-                lines, texts = np.array([own[0] for own in batch]), pa.array([own[1] for own in batch]).values
-                columns = {name: texts[k::8] for k, name in enumerate(_COLUMNS)}
-                turn = [numbers.numbers(columns[name], name, lines)[:, 0] for name in _COLUMNS[4:]]
-                columns |= {angle: euler(angle, turn) for angle in ANGLES}
-                yield Chunk(lines, [columns[source] for source in self._sources.values()], [])
+        cells = map(_cells, self._lines())
+        rows = ((line, row) for line, row in enumerate(cells, 1) if row)
+        while batch := [*itertools.islice(rows, CHUNK_LINES)]:
+            for line, row in (own for own in batch if len(own[1]) != 8):
+                raise InputError(
+                    f"{self.label} {line}: the row has {len(row)} values, but TUM format has 8, "
+                    f"with spaces between them: {' '.join(_COLUMNS)}"
+                )
+            lines, texts = np.array([own[0] for own in batch]), pa.array([own[1] for own in batch]).values
+            columns = {name: texts[k::8] for k, name in enumerate(_COLUMNS)}
+            turn = [numbers.numbers(columns[name], name, lines)[:, 0] for name in _COLUMNS[4:]]
+            columns |= {angle: euler(angle, turn) for angle in ANGLES}
+            yield Chunk(lines, [columns[source] for source in self._sources.values()], [])
+
+    def _lines(self) -> Iterator[str]:
+        rest = ""
+        for piece in pieces(Path(self.name), 1 << 16):
+            *whole, rest = lines_of(rest + piece)
+            if len(rest) >= MAX_LINE:
+                raise InputError(f"{self.name}: a line must be under {MAX_LINE:,} characters")
+            yield from whole
+        yield rest
 
 
 def _cells(line: str) -> list[str]:
-    return line.lstrip("\ufeff").partition("#")[0].split()
+    return line.partition("#")[0].split()

@@ -25,8 +25,18 @@ Path = tuple[str, ...]
 
 MAX_KEYS = 1000  # in one table
 UNBOUNDED = (-math.inf, math.inf)
-# Powers of ten, in seconds.
-TIME_UNITS = {"s": 0, "ms": -3, "us": -6, "\N{MICRO SIGN}s": -6, "ns": -9}
+# Up to a second, as powers of ten; above it, in seconds.
+TIME_UNITS = {
+    "s": 0,
+    "ms": -3,
+    "us": -6,
+    "\N{MICRO SIGN}s": -6,
+    "ns": -9,
+    "min": 60,
+    "h": 3600,
+    "days": 86400,
+}
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 @dataclass(frozen=True)
@@ -190,10 +200,12 @@ class File:
     fields: Mapping[str, str] = field(default_factory=dict)
     stamp: str | None = None
     where: Mapping[str, str | int] = field(default_factory=dict)
+    order: str | None = None  # of the numbers in a date
+    encoding: str | None = None
 
     @staticmethod
     def read(entry: Entry, is_input: bool) -> "File":
-        entry.only("path", "topic", "time", "columns", "where", "max_age", "unknown")
+        entry.only("path", "topic", "time", "columns", "where", "max_age", "unknown", "encoding")
         topic = entry["topic"].text()
         if entry["where"].value is not None and not topic:
             raise entry["where"].fail("where picks the messages of a bag, so it needs a topic")
@@ -202,7 +214,7 @@ class File:
                 raise entry[key].fail(f"{key} applies only to the motion's input files")
         time = entry["time"]
         time = time.having({"column": time.value}) if isinstance(time.value, str) else time
-        time.only("column", "unit")
+        time.only("column", "unit", "order")
         headers = {name: header.text() or name for name, header in entry["columns"].items()}
         return File(
             entry["path"].text(),
@@ -216,6 +228,8 @@ class File:
             headers if topic else {},
             time["column"].text() if topic else None,
             dict(_conditions(entry["where"])),
+            time["order"].text(DATE_ORDERS),
+            entry["encoding"].text(),
         )
 
 

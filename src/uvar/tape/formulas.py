@@ -13,6 +13,8 @@ from uvar.tape.graph import Tape
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 200
+# As a word processor or a web page writes them.
+TYPESET = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{MULTIPLICATION SIGN}", "--*")
 
 _SAME_NAME = "sqrt exp log log2 log10 sin cos tan sinh cosh tanh sign radians degrees"
 # Each function with the least and most arguments that it takes.
@@ -57,7 +59,7 @@ class Formula:
     def __init__(self, text: str) -> None:
         if len(text) > MAX_LENGTH:
             raise InputError(f"the formula is longer than {MAX_LENGTH:,} characters; split it with [define]")
-        self._text = " ".join(text.split())
+        self._text = " ".join(text.translate(TYPESET).split())
         if not self._text:
             raise InputError("the formula is empty")
         if "#" in text:
@@ -113,7 +115,7 @@ class Formula:
                 case ast.Call(ast.Name("ray") | ast.Attribute(attr="ray")):
                     raise InputError("write a ray as ray(MAP, x, y, angle), with a map's name from [maps]")
                 case ast.Call(ast.Name(name), args, []):
-                    return _function(name, len(args))(*map(inner, args))
+                    return _function(name.lower(), len(args))(*map(inner, args))
                 case ast.Call(ast.Attribute(ast.Name("np" | "numpy" | "math"), name)) if name in CALLS:
                     raise InputError(f"write {name}(...) with no prefix")
             raise InputError(f"a formula cannot hold {ast.get_source_segment(self._text, node)!r:.80}")

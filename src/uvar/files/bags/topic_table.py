@@ -16,6 +16,7 @@ from uvar.files.bags.fields import Finder
 from uvar.files.bags.messages import EACH, Malformed, Messages
 from uvar.files.bags.rows import MessageRows
 from uvar.files.bags.selection import Selection
+from uvar.files.marks import Marks
 from uvar.files.tables import Chunk
 from uvar.models.entries import File
 
@@ -25,7 +26,7 @@ SPOOL_BYTES = 1 << 20  # of columns, past which they wait on disk
 class TopicTable:
     """A bag is decoded once for all its tables. Each spools its columns, since a log is read twice."""
 
-    separator = ","
+    marks = Marks()
 
     def __init__(
         self, bag: Bag, file: File, expected: Sequence[str], pose: Mapping[str, str], is_input: bool

@@ -1,4 +1,4 @@
-"""Read one time stamp, as `CellReader` reads a column of them."""
+"""Read one time stamp, as `TimeReader` reads a column of them."""
 
 import datetime
 import math
@@ -9,7 +9,7 @@ import numpy as np
 from uvar.compiled import kernel
 from uvar.errors import InputError
 from uvar.files.array_table import ArrayTable
-from uvar.files.cells import MAX_PLAIN_SECONDS, CellReader
+from uvar.files.time_cells import MAX_PLAIN_SECONDS, TimeReader
 from uvar.models.entries import File
 from uvar.tracking.live.journal import Stamp
 
@@ -42,7 +42,7 @@ def read_time(time: Any, file: File, name: str, line: int) -> tuple[Stamp, str]:
     if isinstance(time, float) and not file.unit and (stamp := float_stamp(float(time)))[0] >= 0:
         return stamp, "numbers"
     whole, _, fraction = str(time).partition(".")
-    if len(fraction) <= (places := 18 + (file.unit or 0)) and len(whole) < 30 and whole.isdecimal():
+    if len(fraction) <= (places := 18 + (file.unit or 0)) <= 18 and len(whole) < 30 and whole.isdecimal():
         if (digits := whole + fraction.ljust(places, "0")).isdecimal():
             stamp = divmod(int(digits), _ATTOSECONDS)
             if stamp[0] < (1e3 * MAX_PLAIN_SECONDS if file.unit is None else 2**52):
@@ -54,8 +54,8 @@ def read_time(time: Any, file: File, name: str, line: int) -> tuple[Stamp, str]:
         return stamp, f"dates with {'no' if offset is None else 'a'} time zone"
     time = np.timedelta64(time) if isinstance(time, datetime.timedelta) else time
     column = np.array([time if isinstance(time, np.datetime64 | np.timedelta64) else str(time)])
-    cells = CellReader(ArrayTable(name, {}))
-    found = cells.stamps(column, file.time, np.array([line]), file.unit)[0]
+    cells = TimeReader(ArrayTable(name, {}), file, file.time)
+    found = cells.stamps(column, np.array([line]))[0]
     if np.isnan(found) or not cells.clock:
         raise InputError(f"{name}, row {line}: the time is {time!r}, but a live row needs one")
     return (float(found.real), float(found.imag)), cells.clock

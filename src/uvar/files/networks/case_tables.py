@@ -11,6 +11,8 @@ from uvar.errors import InputError, suggest
 from uvar.files.cells import MISSING, as_text
 from uvar.files.columns import Columns, loosely
 from uvar.files.csv_table import CsvTable
+from uvar.files.decoding import UNREAD, lines_of
+from uvar.files.marks import holds, matches
 from uvar.files.networks.cases import Cases, no_state
 from uvar.models.entries import File
 
@@ -19,7 +21,9 @@ _UNKNOWN = object()
 
 
 def read_table(path: Path, states: Mapping[str, Sequence[Any] | None]) -> Cases:
-    table = CsvTable(path, states)
+    table = CsvTable(path, states, File(), "cases", has_labels=True)
+    if UNREAD in "".join(table.headers):  # a node's column might be passed over
+        raise InputError(f"{table.header_place}: this is not UTF-8 text; save it as CSV in UTF-8")
     headers = Columns(table, File(), states)
     found = {name: k for name in states if (k := headers.find_header(name)) is not None}
     if not found:
@@ -60,13 +64,14 @@ def _rows(table: CsvTable, has_others: bool) -> tuple[list[int], list[list[str]]
             raise InputError(f"{table.label} {chunk.broken[0]}: the row has too few cells")
         lines += chunk.lines.tolist()
         for cells, column in zip(columns, chunk.columns, strict=True):
+            for line in chunk.lines[matches(column, UNREAD)][:1] if holds(column, UNREAD) else ():
+                raise InputError(f"{table.label} {line}: this is not UTF-8 text; save it as CSV in UTF-8")
             encoded = as_text(column).dictionary_encode()  # so that equal cells share one string
             cells += map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist())
     kept = [*map(any, zip(*columns, strict=True))]
     if not has_others and not all(kept):
         last = max(itertools.compress(lines, kept), default=0)
-        with open(table.name, encoding="utf-8") as file:
-            blank = {number for number, line in enumerate(file, 1) if line.isspace()}
+        blank = {number for number, line in enumerate(lines_of("".join(table.text())), 1) if line.isspace()}
         kept = [line <= last and line not in blank for line in lines]
     return [*itertools.compress(lines, kept)], [[*itertools.compress(cells, kept)] for cells in columns]
 

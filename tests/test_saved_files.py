@@ -1,0 +1,247 @@
+"""Logs and models as other programs save them give what the clean ones do, or a message with the cause."""
+
+import bz2
+import datetime
+import gzip
+import re
+from decimal import Decimal
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import uvar as uv
+from uvar.files import csv_table
+from uvar.files.model_editor import edited
+
+TIMES, VALUES = [0, 0.5, 2, 3.25], [1234.5, -0.25, 1000, -1234567.125]
+FRAME = pd.DataFrame({"time": TIMES, "y": VALUES})
+CLEAN = FRAME.to_csv(index=False)
+MINUS, NBSP = "\N{MINUS SIGN}", "\N{NO-BREAK SPACE}"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="y.csv", **file):
+        """The times and the values that were read."""
+        if content is not None:
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        system = uv.System({"x": {}}, {"x": "e"}, {"y": {"y": "x"}}, noise={"e": {}}, files={"y": file})
+        run = uv.track(system, tmp_path, "box")
+        assert not run.skipped
+        return run.time.tolist(), pytest.approx(run.lo[:, 0].tolist(), rel=1e-14)
+
+    return read
+
+
+def table(row, header, marks=",."):
+    swapped = dict(zip(b",.", marks, strict=True))
+    return header + "".join(row.format(t, y).translate(swapped) for t, y in zip(TIMES, VALUES, strict=True))
+
+
+SAVED = {
+    "Excel, United States": table('{}|"{:,.3f}"\r\n', "Time,Y\r\n").replace("|", ","),
+    "Excel, Germany": table("{};{:,.3f}\r\n", "sep=;\r\ntime;y\r\n", ".,"),
+    "Excel, France": table("{};{:,.3f}\r\n", "time;y\r\n", NBSP + ","),
+    "Excel, Switzerland": table("{};{:,}\r\n", "time;y\r\n", "'."),
+    "Excel, Sweden": table("{};{:,}\r\n", "time;y\r\n", " ,").replace("-", MINUS),
+    "Excel, India": 'time,y\n0,"1,234.5"\n0.5,-0.25\n2,"1,000"\n3.25,"-12,34,567.125"\n',
+    "Excel, Unicode text": table("{}\t{}\r\n", "time\ty\r\n").encode("utf-16"),
+    "Excel, Windows-1252": table("{};{};é\r\n", "Zürich;;\r\ntime;y;°C\r\n", ".,").encode("cp1252"),
+    "Google Sheets, Germany": table('"{}"|"{:,}"\n', "time,y\n", ".,").replace("|", ","),
+    "PowerShell": table('"{}"|"{}"\r\n', '#TYPE Object\r\n"time","y"\r\n').replace("|", ",").encode("utf-16"),
+    "PowerShell's table": table("{:4} {:12}\r\n", "\r\ntime            y\r\n----            -\r\n"),
+    "Notepad, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "MATLAB": table("   {:.7e}  {: .12e}\n", "% time y\n"),
+    "Fortran": table(" {:.4E} {:.12E}\n", " TIME Y\n").replace("E+", "D+"),
+    "pandas": FRAME.to_csv(sep=";", decimal=","),
+    "pandas, printed": FRAME.to_string(),
+    "pandas, two headers": FRAME.set_axis([["time", "y"], ["s", "m"]], axis=1).to_csv(),
+    "R": '"time" "y"\n' + "".join(f'"{k + 1}" {TIMES[k]} {VALUES[k]}\n' for k in range(4)),
+    "Markdown": table("| {:5} | {:12} |\n", "| time | y |\n|---|---|\n"),
+    "PlotJuggler": CLEAN.replace("time", "__time"),
+    "phyphox": CLEAN.replace("time", '"Time (s)"'),
+    "units": CLEAN.replace("y\n", "y\n[s],[m/s]\n"),
+    "milliseconds": "time,y\nms,m\n" + "".join(f"{1000 * t},{y}\n" for t, y in FRAME.values),
+    "Campbell": CLEAN.replace("time,y\n", '"TOA5","CR1000"\n"time","y"\n"sec","m"\n"","Avg"\n'),
+    "spaced names": table("{:8} {:12}  7\n", "Time (s)  y     wind speed\n"),
+    "a space before quotes": table('{}| "{}"\n', 'time, "y"\n').replace("|", ","),
+    "mixed marks": "time\ty\n0\t1234,5\n0.5\t-0,25\n2\t1000\n3.25\t-1234567,125\n",
+    "no-break spaces": CLEAN.replace(",", f"{NBSP},{NBSP}"),
+    "lost power": CLEAN + "\0" * 200_000,
+}
+
+
+@pytest.mark.parametrize("program", SAVED)
+def test_a_log_as_it_is_saved(read, program):
+    assert read(SAVED[program]) == (TIMES, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("y.csv.gz", gzip.compress(CLEAN.encode("utf-16"))),
+        ("y.csv.bz2", bz2.compress(CLEAN.encode())),
+        *((name, CLEAN.replace(",", "\t")) for name in ("y.tsv", "Y.TXT", "y.dat", "y.xls")),
+    ],
+    ids=lambda value: value if len(value) < 10 else "",
+)
+def test_other_names(read, name, content):
+    assert read(content, name) == (TIMES, VALUES)
+
+
+def test_a_name_in_another_encoding_needs_that_encoding(read):
+    content = CLEAN.replace("y", "y (°)").encode("cp1252")
+    assert read(content, columns={"y": "y (°)"}, encoding="windows-1252") == (TIMES, VALUES)
+    with pytest.raises(uv.InputError, match="the file is not UTF-8"):
+        read(content, columns={"y": "y (°)"})
+
+
+def test_a_spreadsheet_is_a_folder_of_sheets(tmp_path):
+    book, start = openpyxl.Workbook(), datetime.datetime(2023, 11, 14, 23, 59, 59, 500_000)
+    rows = [[None, start + datetime.timedelta(seconds=t), y, 7] for t, y in FRAME.values]
+    for name, own in {"Laser": [[], ["Run 1"], [None, "Time", "y", "post"], *rows], "posts": []}.items():
+        sheet = book.create_sheet(name)
+        for row in own or [["post", "x"], [7, 0.1]]:
+            sheet.append(row)
+    book.save(path := tmp_path / "log.xlsx")
+    parts = {"noise": {"e": {}}, "tables": {"posts": {"key": "post"}}}
+    system = uv.System({"x": {}}, {"x": "e"}, {"laser": {"y": "x + posts.x"}}, **parts)
+    run = uv.track(system, path, "box")
+    assert (run.time - 1700006399.5).tolist() == TIMES and run.lo[:, 0] + 0.1 == pytest.approx(VALUES, 1e-14)
+    book["Laser"]["C5"] = "far"
+    book.save(path)
+    with pytest.raises(uv.InputError, match="laser, row 5: 'far'"):
+        uv.track(system, path, "box")
+    with pytest.raises(uv.InputError, match="no sheet is named 'y'"):
+        uv.track(uv.System({"x": {}}, sensors={"y": "x"}), path, "box")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d/%m/%Y %H:%M:%S",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%m/%d/%y %I:%M:%S\N{NARROW NO-BREAK SPACE}%p",
+        "%d-%m-%Y %H:%M:%S,%f",
+        "%d.%m.%Y, %H:%M",
+        "%d-%b-%Y %H:%M:%S",
+        "%d-%b-%y %H:%M",
+        "%A, %B %d, %Y %I:%M %p",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%a %b %d %H:%M:%S %Y",
+        "%Y-%m-%d_%H:%M:%S:000",
+        "%Y/%m/%d;%H:%M:%S",
+        "%m/%d/%Y;%I:%M:%S %p",
+    ],
+)
+@pytest.mark.parametrize("chunk_bytes", [64, 1 << 20])
+def test_dates_that_the_file_settles(read, monkeypatch, spelling, chunk_bytes):
+    monkeypatch.setattr(csv_table, "CHUNK_BYTES", chunk_bytes)
+    moments = [
+        datetime.datetime(2024, 3, 9, tzinfo=datetime.UTC) + datetime.timedelta(hours=6 * k)
+        for k in range(20)
+    ]
+    header = "Date;" * (";" in spelling) + "Time;y\n"
+    assert read(header + "".join(f"{own:{spelling}};1\n" for own in moments))[0] == [
+        m.timestamp() for m in moments
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "time", "seconds"),
+    [
+        (["9:59:59,5", "10:00:00"], {}, [35999.5, 36000]),
+        (["12:00:01 AM", "12:00:01 p.m."], {}, [1, 43201]),
+        (["0 days 00:00:01.5", "1 days 00:00:00"], {}, [1.5, 86400]),
+        (["2. März 1970 0:00", "1 avril 1970"], {}, [60 * 86400, 90 * 86400]),
+        (["02/01/70"], {"order": "dmy"}, [86400]),
+        (["02/01/1970"], {"order": "mdy"}, [31 * 86400]),
+        (["01/01/1970 0:01"], {}, [60]),
+        (["45356.4166782407", "-1.5e-7"], {"unit": "days"}, [-0.01296, Decimal("45356.4166782407") * 86400]),
+        (["1,5"], {"unit": "min"}, [90]),
+        ([f"{45356 + k / 100:.2f}" for k in range(9)], {}, [45356 + Decimal(k) / 100 for k in range(9)]),
+    ],
+)
+def test_other_times(read, cells, time, seconds):
+    assert read("time;y\n" + "".join(f"{cell};1\n" for cell in cells), time=time)[0] == [*map(float, seconds)]
+
+
+def test_rostopic_counts_nanoseconds(read):
+    content = "%time,field.header.seq,field.range\n1700000000500000000,1,2.5\n"
+    assert read(content, columns={"y": "field.range"}) == ([1700000000.5], [2.5])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("0,5;1.234\n1;1,5\n", "line 2: '1.234' in column 'y' has a point that could"),
+        ("0,5;1.234\n", "has a point that could mark decimals or thousands"),
+        ("0;1.234\n1;1.234.567\n", "'1.234.567' in column 'y' is not a number"),
+        ("0.5;1,234\n", "has a comma that could mark decimals or thousands"),
+        ("0;1.5\n1;1,5\n", "line 3 has '1,5', but line 2 has '1.5'"),
+        ("0;1,23,4.5\n", "is not a number"),
+        ("0;45%\n", "is not a number"),
+        ("03/05/2024 10:00;1\n03/06/2024 10:00;1\n", "could have its day or its month first"),
+        ("25/03/24 10:00;1\n", "or its year"),
+        ("13/03/2024;1\n03/14/2024;1\n", "line 3: '03/14/2024'"),
+        ("2024-03-05 10:00 EST;1\n", "is not an ISO 8601 time"),
+        ("13:00:00 PM;1\n", "is not an ISO 8601 time"),
+        ("23:59:59;1\n00:00:01;1\n", "line 3: '00:00:01' in column 'time' goes back"),
+        ("10:05;1\n", "could be hours and minutes, or minutes and seconds"),
+        ("ticks;m\n1;1\n", "the times are marked 'ticks'"),
+        ("1,70964E+12;1\n" * 3, "too large a time"),
+        ("1.7096e+09;1\n" * 3, "was rounded when it was saved"),
+        ("".join(f"{45356.41 + k / 86400:.10f};1\n" for k in range(9)), "looks like a count of days"),
+        ("".join(f"{739316.41 + k / 1440:.10f};1\n" for k in range(9)), "looks like a count of days"),
+        ("0;1\n1;1\n2;1\nTotal;3\n", "line 5: the row 'Total' sums up the others"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(read, rows, message):
+    with pytest.raises(uv.InputError, match=re.escape(message)):
+        read("time;y\n" + rows)
+
+
+def test_a_late_cell_cannot_change_what_a_mark_meant(read, monkeypatch):
+    monkeypatch.setattr(csv_table, "CHUNK_BYTES", 64)
+    with pytest.raises(uv.InputError, match="use one decimal mark"):
+        read("time;y\n" + "".join(f"{k};1.234\n" for k in range(99)) + "99;1.234,5\n")
+
+
+MODEL = """# Kühler: 20 °C, "it's on"
+[state]
+x = { within = [-1, 0.5], angle = false }
+[motion]
+x = "x - abs(x) * 0.5"
+[sensors.Gauge]
+Y = { is = "x" }
+"""
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("cp1252"),
+        lambda text: re.sub(
+            r'"(.*?)"', "\N{LEFT DOUBLE QUOTATION MARK}\\1\N{RIGHT DOUBLE QUOTATION MARK}", text
+        ),
+        lambda text: re.sub(
+            r'"(.*?)"', "\N{LEFT SINGLE QUOTATION MARK}\\1\N{RIGHT SINGLE QUOTATION MARK}", text
+        ),
+        lambda text: text.replace(" ", NBSP).replace("-", MINUS).replace("*", "\N{MULTIPLICATION SIGN}"),
+        lambda text: re.sub(
+            r"state|within|angle|false|motion|abs|sensors|is", lambda word: word[0].title(), text
+        ),
+        lambda text: text.replace("0.5", ".5").replace("\n", "\r"),
+    ],
+)
+def test_a_model_as_it_is_saved(tmp_path, saved):
+    content = saved(MODEL)
+    (tmp_path / "m.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    run = uv.track(uv.load(tmp_path / "m.toml"), {"Gauge": {"Y": [np.nan, 0.125]}}, "box")
+    assert np.c_[run.lo, run.hi] == pytest.approx(np.array([[-1, 0.5], [0.125, 0.125]]))
+    fitted = edited(uv.load(tmp_path / "m.toml").text, {"state.x.within": [1, 2]}).as_string()
+    (tmp_path / "m.toml").write_bytes(fitted.encode())
+    assert uv.load(tmp_path / "m.toml").states["x"].within == (1, 2)
