@@ -35,8 +35,7 @@ class Fit(NamedTuple):
     outliers: dict[str, Outliers]
     rung: int
     window: int
-    margin: float
-    inflation: float  # of the sigmas
+    inflation: float = 1  # of the sigmas
 
 
 def against_truth(
@@ -71,7 +70,7 @@ def against_truth(
         )
     if fit.inflation > 1.05:
         notes.append(
-            f"The sigmas were raised {fit.inflation:.2g} times, so that ekf's 99% bounds hold the truth."
+            f"All sigmas were raised {fit.inflation:.2g} times, so that ekf's 99% bounds hold the truth."
         )
     wild = {name: own for name, own in lines.items() if own}
     return Calibration(
@@ -94,7 +93,7 @@ def _fit_and_check(
     margin = _margin(build, early, recording.part(0, split))
     fit, run = _climb(build, early, recording, slice(start, split), 0, margin)
     held_out = run.check(slice(split, stop))
-    guess = early.guess._replace(noises=early.guess.noises | fit.noises)
+    guess = early.guess._replace(noises=early.guess.noises | _honest(build, fit).noises)
     covered = recording.part(start, stop)
     whole = estimate(build, covered, constants, forced, early)
     # A budget lets the EKF's gate drop wild rows, and without one it must take them.
@@ -104,9 +103,9 @@ def _fit_and_check(
     inside = _inside(build({}), covered.truth, out)[split - start :][covered.covered[split - start :]]
     held_out = held_out._replace(ekf_inside=float(inside.mean()))
     if _holds(held_out) and _holds(run.check(slice(start, split))):
-        return _settled(build, whole, fit.rung, margin), held_out, None
+        return _honest(build, _settled(build, whole, fit.rung, margin)), held_out, None
     fit, run = _climb(build, whole, recording, slice(start, stop), fit.rung, margin)
-    return fit, held_out, run.check(slice(start, stop))
+    return _honest(build, fit), held_out, run.check(slice(start, stop))
 
 
 def fitted_system(system: System, noises: Mapping[str, Noise], outliers: Mapping[str, Outliers]) -> System:
@@ -128,21 +127,30 @@ def _margin(build: Build, found: Estimate, recording: Recording) -> float:
 def _settled(build: Build, found: Estimate, rung: int, margin: float) -> Fit:
     (window, factor), guess = RUNGS[rung], found.guess
     window = int(np.clip(found.recording.sampled.sum() // WINDOWS, 1, window))
-    (sigmas, inflation), noises = limits.sigmas(build, found), {}
+    noises = {}
     for name, within in limits.bounds(found, window, margin).items():
         noise = guess.noises[name]
         noises[name] = dataclasses.replace(
             noise,
             within=limits.outward(limits.scaled(within, noise.mean, factor)),
             mean=_shortened(noise.mean, guess.sigma(name)) if name in found.units else noise.mean,
-            sigma=float(f"{sigmas[name]:.3g}"),
         )
     constants = {
         name: _shortened(value, found.units[name])
         for name, value in guess.constants.items()
         if name in found.units
     }
-    return Fit(found, constants, noises, limits.budgets(build({}), found), rung, window, margin, inflation)
+    return Fit(found, constants, noises, limits.budgets(build({}), found), rung, window)
+
+
+def _honest(build: Build, fit: Fit) -> Fit:
+    """With the sigmas for the EKF, which the set engines do not need."""
+    sigmas, inflation = limits.sigmas(build, fit.estimate)
+    noises = {
+        name: dataclasses.replace(noise, sigma=float(f"{sigmas[name]:.3g}"))
+        for name, noise in fit.noises.items()
+    }
+    return fit._replace(noises=noises, inflation=inflation)
 
 
 def _shortened(value: float, unit: float) -> float:

@@ -21,6 +21,7 @@ BLOCKS, PEAKS = 32, 8
 RISK = 0.05  # that chance alone breaks a new outlier budget in another log as long
 WINDOW = 16  # samples of the truth, over which its jitter averages out
 WHITE = 1.4  # sigmas that must be raised by more than this do not describe white noise
+BETTER = 0.04  # the share by which other sigmas must cut the EKF's error
 ROWS = 20  # that a new outlier budget spans
 
 
@@ -112,6 +113,7 @@ def sigmas(build: Build, fit: Estimate) -> tuple[dict[str, float], float]:
     """Sigmas under which the EKF is accurate, times the factor that makes it honest; and that factor.
 
     Errors that are correlated add up faster than white ones, in the motion, or in the sensors too.
+    Where that is not all, a single sigma may be raised further.
     """
     noises, guess, recording = fitted_noises(fit), fit.guess, fit.recording
     plain, moving, both = ({name: guess.sigma(name) for name in noises} for _ in range(3))
@@ -120,15 +122,21 @@ def sigmas(build: Build, fit: Estimate) -> tuple[dict[str, float], float]:
         both[name] *= math.sqrt(max(1, values.var() / variance)) if variance else 1
         moving[name] = (both if own.sensor == MOTION else plain)[name]
     reader, angles = Reader(build, recording, ~fit.wild, reads_truth=False), build({}).angles
-    trials = []
-    for penalty, trial in enumerate((plain, moving, both)):
+
+    def tried(trial: dict[str, float]) -> tuple[float, Floats, dict[str, float]]:
+        """The logarithm of the error, and each step's error over its bounds."""
         out = reader.run(guess.having("sigma", trial))[recording.covered]
         misses = recording.truth[recording.covered] - out[:, :, ESTIMATE]
         misses = np.abs(np.where(angles, wrapped(misses), misses))
         ratios = np.fmax.reduce(2 * misses / (out[:, :, HI] - out[:, :, LO]), axis=1)
         error = np.log(np.nanmean(misses[:, recording.known] ** 2, axis=0) + 1e-300).mean() / 2
-        trials.append((error + 0.02 * penalty, np.append(ratios[np.isfinite(ratios)], 1), trial))
-    _, ratios, best = min(trials, key=lambda trial: trial[0])
+        return error, np.append(ratios[np.isfinite(ratios)], 1), trial
+
+    error, ratios, best = tried(plain)
+    for change in (moving, both, *noises, *noises):
+        found = tried(change if isinstance(change, dict) else {**best, change: 2.5 * best[change]})
+        if found[0] < error - BETTER:
+            error, ratios, best = found
     factor = max(1, float(np.quantile(ratios, COVERAGE)))
     if any(factor * best[name] > WHITE * plain[name] for name in best):
         # Then a log holds few independent errors, so even a stretch worse than any of its own must hold.
