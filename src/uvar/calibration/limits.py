@@ -133,7 +133,8 @@ def sigmas(build: Build, fit: Estimate) -> tuple[dict[str, float], float]:
         return error, np.append(ratios[np.isfinite(ratios)], 1), trial
 
     error, ratios, best = tried(plain)
-    for change in (moving, both, *noises, *noises):
+    changes: list[dict[str, float] | str] = [moving, both, *noises, *noises]
+    for change in changes:
         found = tried(change if isinstance(change, dict) else {**best, change: 2.5 * best[change]})
         if found[0] < error - BETTER:
             error, ratios, best = found
