@@ -14,7 +14,8 @@ from uvar.tape.evaluation import at_points
 from uvar.tape.graph import Curve, NamedCurve
 
 _PROBES = 8  # points at which the formulas are evaluated
-_INCIDENTAL = {"place", "path", "uses", "tape"}  # where things were written, and what is listed elsewhere
+# Where things were written, what is listed elsewhere, and what is worked out on first use.
+_INCIDENTAL = {"place", "path", "uses", "tape", "known"}
 
 
 def identify(system: System, curves: Mapping[NamedCurve, Curve]) -> dict[str, Any]:
