@@ -9,6 +9,8 @@ from decimal import Decimal
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import uvar as uv
@@ -69,6 +71,7 @@ SAVED = {
     "a space before quotes": table('{}| "{}"\n', 'time, "y"\n').replace("|", ","),
     "mixed marks": "time\ty\n0\t1234,5\n0.5\t-0,25\n2\t1000\n3.25\t-1234567,125\n",
     "no-break spaces": CLEAN.replace(",", f"{NBSP},{NBSP}"),
+    "quotes, and a comma at the end": table('"{}"|"{}"|\n', '"time","y"\n').replace("|", ","),
     "lost power": CLEAN + "\0" * 200_000,
 }
 
@@ -132,6 +135,8 @@ def test_a_spreadsheet_is_a_folder_of_sheets(tmp_path):
         "%a, %d %b %Y %H:%M:%S GMT",
         "%a %b %d %H:%M:%S %Y",
         "%Y-%m-%d_%H:%M:%S:000",
+        "%Y%m%d%H%M%S",
+        "%Y年%m月%d日 %H:%M",
         "%Y/%m/%d;%H:%M:%S",
         "%m/%d/%Y;%I:%M:%S %p",
     ],
@@ -178,10 +183,14 @@ def test_rostopic_counts_nanoseconds(read):
     [
         ("0,5;1.234\n1;1,5\n", "line 2: '1.234' in column 'y' has a point that could"),
         ("0,5;1.234\n", "has a point that could mark decimals or thousands"),
-        ("0;1.234\n1;1.234.567\n", "'1.234.567' in column 'y' is not a number"),
+        ("0;1.234\n1;1.234.567\n", "has a point that could mark decimals or thousands"),
         ("0.5;1,234\n", "has a comma that could mark decimals or thousands"),
         ("0;1.5\n1;1,5\n", "line 3 has '1,5', but line 2 has '1.5'"),
         ("0;1,23,4.5\n", "is not a number"),
+        ("0;999\n1;1.000\n", "line 3: '1.000' in column 'y' has a point that could"),
+        ("0;1\n1;12\0\0\0", "is not a number"),
+        ("20240229;1\n20240301;1\n", "looks like a date"),
+        ("5 marraskuuta 2024;1\n", "is not an ISO 8601 time"),
         ("0;45%\n", "is not a number"),
         ("03/05/2024 10:00;1\n03/06/2024 10:00;1\n", "could have its day or its month first"),
         ("25/03/24 10:00;1\n", "or its year"),
@@ -201,6 +210,19 @@ def test_rostopic_counts_nanoseconds(read):
 def test_what_is_ambiguous_is_refused(read, rows, message):
     with pytest.raises(uv.InputError, match=re.escape(message)):
         read("time;y\n" + rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "file", "message"),
+    [
+        ('"time","y"\n"0",1,5\n"1",2,5\n', {}, "the row has 3 cells"),
+        ("Time (ticks),y\n1,1\n", {}, "marked 'ticks'"),
+        ("t (ms),y\n1,1\n", {"time": "t (ms)"}, "marked 'ms'"),
+    ],
+)
+def test_a_header_that_is_in_doubt_is_refused(read, content, file, message):
+    with pytest.raises(uv.InputError, match=message):
+        read(content, **file)
 
 
 def test_a_late_cell_cannot_change_what_a_mark_meant(read, monkeypatch):
@@ -245,3 +267,16 @@ def test_a_model_as_it_is_saved(tmp_path, saved):
     fitted = edited(uv.load(tmp_path / "m.toml").text, {"state.x.within": [1, 2]}).as_string()
     (tmp_path / "m.toml").write_bytes(fitted.encode())
     assert uv.load(tmp_path / "m.toml").states["x"].within == (1, 2)
+
+
+def test_unusual_frames():
+    system = uv.System({"x": {}}, sensors={"y": "x"})
+    clock = pa.array([1, 10**9], pa.time64("ns"))
+    assert uv.track(system, pa.table({"time": clock, "y": [1, 1]}), "box").time.tolist() == [1e-9, 1]
+    assert uv.track(system, pl.DataFrame({"y": pl.Series([3], dtype=pl.Int128)}), "box").lo[
+        0
+    ] == pytest.approx(3)
+    with pytest.raises(uv.InputError, match="two columns are named 'y'"):
+        uv.track(system, pa.table([[1], [2]], ["y", "y"]), "box")
+    with pytest.raises(uv.InputError, match="lacks its date; join it with the column 'Date'"):
+        uv.track(system, pa.table({"Date": ["2024-03-05", "2024-03-06"], "time": clock, "y": [1, 1]}), "box")

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import statistics
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from uvar.errors import InputError
@@ -29,11 +29,12 @@ class Header:
     sample: list[list[str]]  # the first full rows
 
 
-def find_header(name: str, lines: list[str], expected: Collection[str], has_labels: bool) -> Header:
+def find_header(name: str, pieces: Iterable[str], expected: Collection[str], has_labels: bool) -> Header:
     """The header is the first line that has the most of the `expected` columns.
 
     Where the table `has_labels`, a row of words below it may be data, and so is not taken for units.
     """
+    lines = [*itertools.islice(whole_lines(name, pieces), HEADER_WITHIN + _SAMPLE)]
     wanted = {name.casefold() for name in expected}
 
     def fit(candidate: tuple[int, str]) -> tuple[int, bool, bool]:
@@ -63,7 +64,9 @@ def find_header(name: str, lines: list[str], expected: Collection[str], has_labe
     rows = {k: row for k, row in below if any(row)}
     notes = [] if has_labels else _above_the_numbers(rows)
     units = [rows.pop(k) for k in notes]
-    if _has_row_numbers(lines[at], len(names), {lines[k - 1]: row for k, row in rows.items()}):
+    if separator != "," and _has_row_numbers(
+        lines[at], len(names), {lines[k - 1]: row for k, row in rows.items()}
+    ):
         names = ["", *names]
     names = _as_wide_as_rows(lines[at], separator, names, [*rows.values()])
     if units and separator == " " and len(units[0]) != len(names):  # it is not known whose each is
@@ -108,27 +111,34 @@ def _has_row_numbers(header: str, width: int, rows: dict[str, list[str]]) -> boo
     """With no name above them. R puts them in quotes, and pandas to the left of the header."""
     return bool(rows) and all(
         len(row) == width + 1
+        and row[-1]
         and row[0].isdecimal()
-        and (header[0] == line[0] == '"' != line.rstrip()[-1] or header[: line.find(" ") + 1].isspace())
+        and (header[0] == line[0] == '"' or header[: line.find(row[0]) + len(row[0]) + 1].isspace())
         for line, row in rows.items()
     )
 
 
-def first_lines(name: str, pieces: Iterable[str]) -> list[str]:
+def whole_lines(name: str, pieces: Iterable[str]) -> Iterator[str]:
+    """Of a file that must be text. A logger that loses power leaves zeros at the end."""
     if os.path.exists(name) and not os.path.isfile(name):
         raise InputError(f"{name}: expected a plain file, not a folder, a pipe or a device")
-    text, lines = "", [""]
-    for piece in pieces:
-        text += piece
-        lines = [*itertools.islice(lines_of(text), HEADER_WITHIN + _SAMPLE + 1)]
-        if len(lines) > HEADER_WITHIN + _SAMPLE or max(map(len, lines)) >= MAX_LINE:
-            break
-    for number, line in enumerate(lines, 1):
-        if "\0" in line.rstrip("\0"):  # a logger that loses power leaves zeros at the end
-            raise InputError(f"{name}, line {number}: this is not UTF-8 text; save it as CSV in UTF-8")
-        if len(line.rstrip("\0")) >= MAX_LINE:
-            raise InputError(f"{name}, line {number}: a line must be under {MAX_LINE:,} characters")
-    return [line.rstrip("\0") for line in lines[: HEADER_WITHIN + _SAMPLE] if line.rstrip("\0")]
+    number, rest = 1, ""
+    for piece in itertools.chain(pieces, [""]):
+        lines = [*lines_of(rest + piece)]
+        rest = one_zero(lines.pop()) if piece else ""
+        for k, line in enumerate([*lines, rest], number):
+            if "\0" in line.rstrip("\0"):
+                raise InputError(f"{name}, line {k}: this is not UTF-8 text; save it as CSV in UTF-8")
+            if len(line) >= MAX_LINE:
+                raise InputError(f"{name}, line {k}: a line must be under {MAX_LINE:,} characters")
+            if k < number + len(lines) and line != "\0":
+                yield line
+        number += len(lines)
+
+
+def one_zero(text: str) -> str:
+    """For any number at the end. It stays, so that a number that was cut short is not read."""
+    return text[: len(text.rstrip("\0")) + 1]
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -15,7 +15,7 @@ import pyarrow.csv
 from uvar.compiled import Ints
 from uvar.errors import InputError
 from uvar.files import decoding, workbook
-from uvar.files.csv_header import find_header, first_lines
+from uvar.files.csv_header import find_header, one_zero
 from uvar.files.csv_times import as_timed, date_and_time
 from uvar.files.marks import Marks
 from uvar.files.tables import Chunk
@@ -38,7 +38,7 @@ class CsvTable:
         self._sheet = workbook.sheet_pieces(path, sheet) if workbook.is_workbook(path) else None
         self.name = str(path)
         self.label = f"{path}, line" if self._sheet is None else f"{path}, {sheet}, row"
-        self._header = find_header(self.name, first_lines(self.name, self.text()), expected, has_labels)
+        self._header = find_header(self.name, self.text(), expected, has_labels)
         self.headers = self._header.names
         self._separator, self.marks = self._header.separator, Marks(self._header.separator)
         self.header_place = f"{self.label} {self._header.line}"
@@ -62,23 +62,22 @@ class CsvTable:
         """The text below the header, cut between rows."""
         is_short = os.path.getsize(self._path) <= WHOLE_UP_TO * CHUNK_BYTES
         pieces, rest = iter(self.text(CHUNK_BYTES * (WHOLE_UP_TO if is_short else 1))), ""
-        for piece in pieces:
-            rest += piece
-            if (
-                len(above := [*itertools.islice(decoding.lines_of(rest), self._header.end + 1)])
-                > self._header.end
-            ):
-                break
-        rest = rest[sum(map(len, above[: self._header.end])) :]
+        end, above = self._header.end, list[str]()
+        while len(above) <= end and (piece := next(pieces, "")):
+            above = [*itertools.islice(decoding.lines_of(rest := rest + piece), end + 1)]
+        rest = rest[sum(map(len, above[:end])) :]
         for piece in pieces:
             if cut := self._last_break(rest):
                 yield rest[:cut]
-            elif len(rest := rest.rstrip("\0")) > MAX_ROW:
+            elif len(rest := one_zero(rest)) > MAX_ROW:
                 raise InputError(
                     f"{self.name}: a row is longer than {MAX_ROW:,} characters, or a quote is never closed"
                 )
             rest = rest[cut:] + piece
-        if rest := rest.rstrip("\0\x1a"):  # from a loss of power, or from copying under DOS
+        rest = one_zero(rest)
+        if (
+            rest := rest[:-1] if ("\n" + rest[-2:]).endswith(("\n\0", "\n\x1a")) else rest
+        ):  # DOS ends a file so
             yield rest
 
     def _last_break(self, text: str) -> int:
@@ -149,13 +148,11 @@ class CsvTable:
                 raise InputError(f"{self.label} {line}: {_OPEN_QUOTE}")
             if row.text.startswith("#") or not row.text.strip(' \t\xa0"' + self._separator):
                 continue
-            # Amid spaces, a cell that is left blank would lose its row's other readings.
-            is_gap = self._separator == " " and line != lines[-1]
-            if row.actual_columns > row.expected_columns or is_gap:
+            if row.actual_columns > row.expected_columns:
                 raise InputError(
                     f"{self.label} {line}: the row has {row.actual_columns} cells, "
                     f"but the header has {row.expected_columns}"
-                    + "; where spaces separate cells, none may be empty or hold a space"
+                    + "; where spaces separate cells, none may hold one"
                     * (self._separator == " ")
                 )
             short.append(line)

@@ -35,7 +35,8 @@ def as_timed(file: File, header: Header, place: str) -> File:
         stated = "ns"  # from rostopic
     unit = next((own for own, spelled in _SPELLINGS.items() if re.fullmatch(spelled, stated)), None)
     # A model that names the column "t (ms)" may allow for that unit in its formulas.
-    is_unclear = not unit if below else is_named and unit not in (None, "s") and stated in names[found[0]]
+    is_named &= not below and stated in names[found[0]]
+    is_unclear = unit not in (None, "s") if is_named else stated and not unit
     if is_unclear and not _has(header, found[0], r"\d+[-.]\d+[-.]\d+"):
         raise InputError(
             f"{place}: the times are marked {stated!r}; give their unit under [files], "

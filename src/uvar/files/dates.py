@@ -17,15 +17,25 @@ ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+"
 ZONE = r"(Z|[+-][\d:]+)"
 _DAY = 86_400 * 10**9
 _SPAN = 106_750  # days either side of 1970 that 64 bits of nanoseconds hold
-# In English, German, French, Spanish, Italian, Dutch and Portuguese, by how each starts.
-_MONTHS = """JAN|JÄN|ENE|GEN FEB|FEV|FÉV MAR|MÄR|MRZ|MRT|MAA APR|AVR|ABR MAY|MAI|MEI|MAG JUN|JUIN|GIU
-    JUL|JUIL|LUG AUG|AOÛ|AGO SEP|SET OCT|OKT|OTT|OUT NOV DEC|DEZ|DÉC|DIC""".split()
+# In English, German, French, Spanish, Italian, Dutch and Portuguese. A name may be cut to three letters.
+_MONTHS = """JANUARY JÄNNER JANVIER ENERO GENNAIO JANUARI JANEIRO
+    FEBRUARY FÉVRIER FEBRERO FEBBRAIO FEBRUARI FEVEREIRO
+    MARCH MÄRZ MRZ MARS MARZO MAART MRT MARÇO
+    APRILE AVRIL ABRIL
+    MAYO MAGGIO MEI MAIO
+    JUNE JUIN JUNIO GIUGNO JUNHO
+    JULY JUILLET JULIO LUGLIO JULHO
+    AUGUSTUS AOÛT AGOSTO
+    SEPTEMBER SEPTEMBRE SEPTIEMBRE SETTEMBRE SETEMBRO
+    OCTOBER OKTOBER OCTOBRE OCTUBRE OTTOBRE OUTUBRO
+    NOVEMBER NOVEMBRE NOVIEMBRE NOVEMBRO
+    DECEMBER DEZEMBER DÉCEMBRE DICIEMBRE DICEMBRE DEZEMBRO""".splitlines()
 _WEEKDAY = re.compile(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*")
 _REWRITTEN = (
-    (r"^(\d{8}T)(\d\d)(\d\d)(\d\d)", r"\1\2:\3:\4"),
+    (r"^(\d{8})[T_]?(\d\d)(\d\d)(\d\d)", r"\1T\2:\3:\4"),
     (r" (\d+:\d\d:[\d.]+(?: UTC| GMT)?) (\d{4})$", r" \2 \1"),  # as C's ctime gives it
     (r"(:\d\d:\d\d):(\d{3})$", r"\1.\2"),
-    (r"[\s\p{Zs}]+", " "),
+    (r"[\s\p{Zs}]{2,}|[^ \P{Zs}]", " "),
 )
 _PARTS = (
     r"^(?:(?P<date>[^:]*?[^:])(?:[-T_]|,? )(?:AT )?)??"
@@ -84,7 +94,7 @@ def midnight(date: str, order: str) -> int | None:
     if len(date) > 50 or not re.fullmatch(r"[-\w/., ]+", date):
         return None
     date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", _WEEKDAY.sub("", date))
-    words = re.findall(r"[0-9]+|[^\W\d]+", re.sub(r"(?<=\d)(ST|ND|RD|TH)\b|\bDE\b", "", date))
+    words = re.findall(r"[0-9]+|[^\W\d]+", re.sub(r"(?<=\d)(ST|ND|RD|TH)\b|\bDE\b|[年月日]", " ", date))
     if len(words) != 3:
         return None
     if len(words[0]) == 4 and words[0].isdecimal():
@@ -94,7 +104,8 @@ def midnight(date: str, order: str) -> int | None:
     elif words[1].isalpha() and (order == "mdy" or len(words[2]) == 4):
         order = "dmy"
     year, month, day = (words[order.index(letter)] for letter in "ymd")
-    month = next((str(k) for k, names in enumerate(_MONTHS, 1) if re.match(names, month)), month)
+    named = [k for k, names in enumerate(_MONTHS, 1) if len(month) > 2 and f" {month}" in f" {names}"]
+    month = str(named[0]) if len(named) == 1 else month
     try:
         full = int(year) + (len(year) == 2) * (2000 if year < "69" else 1900)  # as POSIX has it
         days = (datetime.date(full, int(month), int(day)) - datetime.date(1970, 1, 1)).days

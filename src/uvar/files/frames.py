@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from uvar.errors import InputError
+
 
 def column_names(value: Any) -> Sequence[str]:
     """Those of a dict, a structured array or a data frame. Anything else has none."""
@@ -21,6 +23,8 @@ def column_names(value: Any) -> Sequence[str]:
 def by_name(table: Any) -> dict[str, Any]:
     """With the named levels of a pandas index. An index of times is also `time`, if nothing else is."""
     table = table.collect() if hasattr(type(table), "collect") else table
+    if isinstance(table, pa.Table | pa.RecordBatch) and len({*(names := table.column_names)}) < len(names):
+        raise InputError(f"two columns are named {max(names, key=names.count)!r}; rename one")
     columns = {name: table[name] for name in column_names(table)}
     if hasattr(type(table), "reset_index"):
         levels = [table.index.get_level_values(k) for k in range(table.index.nlevels)]
@@ -38,6 +42,8 @@ def from_series(given: Any) -> Any:
         return None
     if str(getattr(given, "dtype", "")).casefold() == "object":  # it may hold labels of any kind
         return None
+    if library == "polars" and str(given.dtype).endswith("Int128"):  # neither Arrow nor NumPy has these
+        given = given.cast(str)
     try:
         column = (
             given.to_arrow() if library == "polars" else pa.array(given) if library == "pandas" else given
@@ -57,7 +63,8 @@ def from_arrow(column: Any) -> Any:
         return from_arrow(values.take(column.indices))
     if types.is_timestamp(kind) and kind.tz:
         return column
-    if types.is_decimal(kind) or (types.is_integer(kind) and column.null_count) or _is_text(kind):
+    has_gaps = types.is_integer(kind) and column.null_count
+    if types.is_decimal(kind) or types.is_time(kind) or has_gaps or _is_text(kind):
         return column.cast(pa.string()).fill_null("")
     return column.to_numpy(zero_copy_only=False)
 

@@ -45,7 +45,7 @@ def is_grouping(text: Any, mark: str) -> bool:
 
 @dataclass(frozen=True)
 class Marks:
-    """What a table shows of how it writes numbers. If it has no comma in any, that is nothing."""
+    """What a table shows of how it writes numbers. Only commas and semicolons give cause to look."""
 
     separator: str = ","
     decimals: set[str] = field(default_factory=set)
@@ -57,8 +57,12 @@ class Marks:
             return bool(2 * matches(text, r"^[-+.,\deE]*$").sum() > len(text))
 
         marks = Marks(separator)
-        if any(holds(column, ",") for column in columns):
-            for text in filter(is_numeric, (pc.utf8_trim_whitespace(column[:2000]) for column in columns)):
-                marks.decimals.update(mark for mark in OTHER if decimal(text, mark).any())
-                marks.groups.update(mark for mark in OTHER if is_grouping(text, mark))
+        if separator == ";" or any(holds(column, ",") for column in columns):
+            numeric = [*filter(is_numeric, (pc.utf8_trim_whitespace(column[:2000]) for column in columns))]
+            for text, mark in ((text, mark) for text in numeric for mark in OTHER if holds(text, mark)):
+                marks.decimals.update([mark] if decimal(text, mark).any() else [])
+                marks.groups.update([mark] if is_grouping(text, mark) else [])
+            if separator == ";" and "." not in marks.decimals:  # 999 beside 1.000 puts the point in doubt
+                is_mixed = (matches(t, r"^-?\d{3}$").any() and grouped(t, ".").any() for t in numeric)
+                marks.groups.update(["."] if any(is_mixed) else [])
         return marks

@@ -11,7 +11,7 @@ _SINGLE = "\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}"
 _TOKEN = re.compile(
     r"""(?P<kept>#[^\r\n]*+|"{3}(?:\\.|[^\\])*?(?:"{3,5}|\Z)|'{3}.*?(?:'{3,5}|\Z)"""
     r"""|"(?:\\.|[^"\\\r\n])*+"|'[^'\r\n]*+')"""
-    rf"""|(?:["{_OPENING}](?P<double>[^"{_OPENING}\r\n]*+)["{_OPENING}]"""
+    rf"""|(?:(?:"(?![^\\\r\n]*+\\)|[{_OPENING}])(?P<double>[^"{_OPENING}\r\n]*+)["{_OPENING}]"""
     rf"""|['{_SINGLE}](?P<single>[^'{_SINGLE}\r\n]*+)['{_SINGLE}])"""
     r"""|(?P<flag>=[ \t\xa0]*+(?:True|TRUE|False|FALSE)\b)"""
     r"""|(?P<point>(?<=[-+=\[, ])\.(?=\d++\s*+[,\]}\neE#]))|["'][^\r\n]*+|[^\x00-\x7f]|\r(?!\n)""",

@@ -11,14 +11,16 @@ from uvar.files import dates
 from uvar.files.cells import CellReader, as_text, present
 from uvar.files.marks import matches
 from uvar.files.tables import Table
-from uvar.models.entries import File
+from uvar.models.entries import File, stem
 from uvar.tracking import stamps as times
 from uvar.tracking.stamps import Stamps
 
 # With no unit given, a larger time is surely an epoch in a smaller unit: this is 3,000 years.
 MAX_PLAIN_SECONDS = 1e11
 ZONED, LOCAL, OF_DAY = "dates with a time zone", "dates with no time zone", "times of day"
-_DATE = re.compile(r"\d+[-/.] ?\d+[-/.] ?\d|\d{8}T|\d:\d\d|\d.*[^\W\d]{3}.*\d|[^\W\d]{3}.*\d\D+\d")
+_DATE = re.compile(r"\d+[-/.] ?\d+[-/.] ?\d|\d{8}[T_]|\d年|\d:\d\d|\d.*[^\W\d]{3}.*\d|[^\W\d]{3}.*\d\D+\d")
+_DAY = re.compile(r"(date|datum|fecha|day)\b", re.IGNORECASE)
+_PACKED = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"  # a date with nothing between its numbers
 _SERIALS = ((36526, 55000), (730486, 749000))  # the years 2000 to 2050, in spreadsheets and in MATLAB
 
 
@@ -48,8 +50,9 @@ class TimeReader:
             return np.full(len(text), np.nan, complex)
         if self._are_dates is None:
             first = text.drop_null()[0].as_py()[:60]
+            is_packed = self._file.unit is None and re.fullmatch(rf"{_PACKED}\d{{6}}(\.\d+)?", first)
             is_grouped = re.fullmatch(r"\d{1,3}(\.\d{3})+(,\d*)?", first)
-            self._are_dates = bool(_DATE.search(first) and not is_grouped)
+            self._are_dates = bool((_DATE.search(first) and not is_grouped) or is_packed)
         valid = np.asarray(text.is_valid())
         if self._are_dates:
             return np.where(valid, times.from_integers(self._dates(text, valid, lines), 10**6), np.nan)
@@ -70,6 +73,12 @@ class TimeReader:
             rounded = re.fullmatch(r"\d[.,]\d{1,5}[eE]\+0?(09|1\d)", text[0].as_py() or "")
             if rounded and (head == head[0]).all():
                 cause = "was rounded when it was saved, and so were the next; save the times with every digit"
+                self._refuse(first, text, lines, cause)
+            is_packed = re.fullmatch(_PACKED, text[0].as_py() or "") and matches(text, f"^{_PACKED}$").all()
+            if self._file.unit is None and is_packed:
+                cause = (
+                    f"looks like a date; write it as YYYY-MM-DD, or give its unit, {self._as_in('unit', 's')}"
+                )
                 self._refuse(first, text, lines, cause)
             if self._file.unit is None and _are_days(head[~np.isnan(head)]):
                 cause = f'looks like a count of days; say "days" or "s", {self._as_in("unit", "days")}'
@@ -109,6 +118,8 @@ class TimeReader:
         )
         counts: Ints = np.array(starts, np.int64)[which] + parts.nanoseconds
         if self.clock == OF_DAY:
+            for name in filter(_DAY.match, (h for h in self._table.headers if stem(h) != stem(self._header))):
+                self._refuse(valid, text, lines, f"lacks its date; join it with the column {name!r}")
             cause = "could be hours and minutes, or minutes and seconds; write it as HH:MM:SS"
             self._refuse(valid & ~parts.has_seconds, text, lines, cause)
             self._refuse_midnight(counts[valid], text.drop_null(), lines[valid])

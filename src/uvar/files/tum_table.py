@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from uvar.errors import InputError
 from uvar.files.cells import CellReader
-from uvar.files.csv_header import HEADER_WITHIN, MAX_LINE, first_lines
-from uvar.files.decoding import lines_of, pieces
+from uvar.files.csv_header import HEADER_WITHIN, whole_lines
+from uvar.files.decoding import pieces
 from uvar.files.marks import Marks
 from uvar.files.poses import ANGLES, AXES, euler
 from uvar.files.tables import Chunk
@@ -24,7 +24,7 @@ def is_tum(path: Path, time: str) -> bool:
     """By its suffix, or if it is text that starts with 8 numbers and has no header with the `time` column."""
     if path.suffix.casefold() != ".txt":
         return path.suffix.casefold() == ".tum"
-    for line in first_lines(str(path), pieces(path, 1 << 14))[:HEADER_WITHIN]:
+    for line in itertools.islice(_lines(str(path)), HEADER_WITHIN):
         if cells := _cells(line):
             return len(cells) == 8 and all(re.fullmatch(r"[-+.]*\d[-+.\deE]*", cell) for cell in cells)
         if len(names := line.lstrip("# ").casefold().split()) == 8 and time.casefold() in names:
@@ -37,7 +37,6 @@ class TumTable:
 
     def __init__(self, path: Path, pose: Mapping[str, str]) -> None:
         """`pose` has the model's names for x, yaw and so on."""
-        first_lines(str(path), pieces(path, 1 << 14))  # which refuses what is not text
         self.name, self.label, self.header_place = str(path), f"{path}, line", str(path)
         plain = {name: name for name in (*_COLUMNS, *ANGLES) if name not in AXES or name not in pose.values()}
         self._sources = plain | {name: axis for axis, name in pose.items()}
@@ -45,7 +44,7 @@ class TumTable:
 
     def chunks(self) -> Iterator[Chunk]:
         numbers = CellReader(self)
-        cells = map(_cells, self._lines())
+        cells = map(_cells, _lines(self.name))
         rows = ((line, row) for line, row in enumerate(cells, 1) if row)
         while batch := [*itertools.islice(rows, CHUNK_LINES)]:
             for line, row in (own for own in batch if len(own[1]) != 8):
@@ -59,14 +58,9 @@ class TumTable:
             columns |= {angle: euler(angle, turn) for angle in ANGLES}
             yield Chunk(lines, [columns[source] for source in self._sources.values()], [])
 
-    def _lines(self) -> Iterator[str]:
-        rest = ""
-        for piece in pieces(Path(self.name), 1 << 16):
-            *whole, rest = lines_of(rest + piece)
-            if len(rest) >= MAX_LINE:
-                raise InputError(f"{self.name}: a line must be under {MAX_LINE:,} characters")
-            yield from whole
-        yield rest
+
+def _lines(name: str) -> Iterator[str]:
+    return whole_lines(name, pieces(Path(name), 1 << 14))
 
 
 def _cells(line: str) -> list[str]:
