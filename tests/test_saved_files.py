@@ -225,6 +225,12 @@ def test_a_header_that_is_in_doubt_is_refused(read, content, file, message):
         read(content, **file)
 
 
+def test_early_cells_settle_a_mark_for_the_whole_file(read, monkeypatch):
+    monkeypatch.setattr(csv_table, "CHUNK_BYTES", 64)
+    rows = "".join(f"{k},5;1.234\n" for k in range(1, 99))
+    assert read("time;y\n0,5;999\n" + rows)[1] == [999] + [1234] * 98
+
+
 def test_a_late_cell_cannot_change_what_a_mark_meant(read, monkeypatch):
     monkeypatch.setattr(csv_table, "CHUNK_BYTES", 64)
     with pytest.raises(uv.InputError, match="use one decimal mark"):

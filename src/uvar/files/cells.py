@@ -51,6 +51,7 @@ class CellReader:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._decimal: dict[str, tuple[str, str]] = {}  # a column's decimal mark, and a place where it is
+        self._grouping: set[tuple[str, str]] = set()  # columns, each with its mark between thousands
 
     def numbers(self, column: Any, header: str, lines: Ints) -> Floats:
         """[row, lo or hi], with NaN where there is no finite number. The machine widens doubles itself."""
@@ -92,7 +93,9 @@ class CellReader:
         mark = self._mark(text, header, lines)
         if holds(text, other := OTHER[mark]):
             grouped = marks.grouped(text, other)
-            if grouped.any() and not self._separates_thousands(other, text):
+            if (header, other) in self._grouping or self._separates_thousands(other, text):
+                self._grouping.add((header, other))
+            else:
                 self._refuse_unclear(grouped, other, text, header, lines)
             text = pc.if_else(grouped, pc.replace_substring(text, other, ""), text)
             self.refuse(matches(text, rf"\d[{other}]\d"), text, header, lines, "is not a number")
