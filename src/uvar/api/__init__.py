@@ -1,1 +1,5 @@
 """The public verbs, which join files to engines."""
+
+import os
+
+FilePath = str | os.PathLike[str]

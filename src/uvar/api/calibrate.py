@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from uvar.api.track import FilePath, read_system
+from uvar.api import FilePath
+from uvar.api.track import read_system
 from uvar.calibration.fitting import against_truth, fitted_system
 from uvar.calibration.recording import Recording
 from uvar.calibration.reference import Build

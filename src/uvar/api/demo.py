@@ -1,12 +1,12 @@
 """The verb `demo`: a simulated robot that starts lost, and hears its range to one beacon at a time."""
 
 import contextlib
-import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from uvar.api import FilePath
 from uvar.api.fleet.processes import python
 from uvar.api.track import track
 from uvar.compiled import on_compiling
@@ -20,7 +20,7 @@ STEP, STEPS, READING_EVERY = 0.1, 600, 8
 
 
 def demo(
-    plot: str | os.PathLike[str] | None = "uvar-demo.png",
+    plot: FilePath | None = "uvar-demo.png",
     seed: int = 0,
     progress: Callable[[float], None] | None = None,
 ) -> Track:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from uvar.api.track import FilePath, make_tracker, read_system
+from uvar.api import FilePath
+from uvar.api.track import make_tracker, read_system
 from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.files.live.feeds import input_columns

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from uvar.api import FilePath
 from uvar.errors import InputError
 from uvar.files import geojson, model_file
 from uvar.files.live import MAGIC
@@ -16,7 +17,7 @@ if TYPE_CHECKING:  # tracking loads its model here, and needs no networks
     from uvar.models.network import Network
 
 
-def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None, *, system: Any = None) -> Any:
+def load(path: FilePath, set: Mapping[str, Any] | None = None, *, system: Any = None) -> Any:
     """The `Network` in a .bif, .xmlbif, .net, .xdsl or .uai file, gzipped or not; or a model file's `System`.
 
     A .geojson or .json file gives a `Polygon`.
@@ -43,7 +44,7 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None, *, 
     return formats.read(path)
 
 
-def save(network: "Network | Filter", path: str | os.PathLike[str]) -> None:
+def save(network: "Network | Filter", path: FilePath) -> None:
     """Write a `Filter`, or a network of tables in the format that the name ends in.
 
     An old file stays if this fails.
@@ -68,7 +69,7 @@ def save(network: "Network | Filter", path: str | os.PathLike[str]) -> None:
         formats.write(network, path, file)
 
 
-def _saved_filter(path: str | os.PathLike[str]) -> bytes | None:
+def _saved_filter(path: FilePath) -> bytes | None:
     with contextlib.suppress(OSError, TypeError, ValueError):  # the other readers say what is wrong
         if os.path.isfile(path := os.fspath(path)):
             with open(path, "rb") as file:

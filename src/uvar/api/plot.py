@@ -1,10 +1,10 @@
 """The verb `plot`."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from uvar.api import FilePath
 from uvar.distributions.base import Distribution
 from uvar.errors import InputError
 from uvar.files.output import replacing
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def plot(
     subject: Set | Distribution | Posterior | Report | ProbableReport | Network | Track | None = None,
-    path: str | os.PathLike[str] | None = None,
+    path: FilePath | None = None,
     *,
     axes: int | str | Sequence[int] | Sequence[str] | None = None,
     names: str | Sequence[str] | None = None,

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from uvar.api import FilePath
 from uvar.api.filter import Filter
-from uvar.api.track import FilePath, read_system
+from uvar.api.track import read_system
 from uvar.errors import InputError
 from uvar.files import digests, model_file
 from uvar.files.live import archive, identity

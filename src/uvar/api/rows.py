@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from uvar.api import FilePath
 from uvar.errors import InputError
 from uvar.files.networks import formats
 from uvar.files.networks.cases import Cases, read_cases
@@ -10,8 +11,6 @@ from uvar.files.networks.names import is_network_file
 from uvar.inference import discrete_rows
 from uvar.inference.discrete_rows import Rows
 from uvar.models.network import Names, Network
-
-FilePath = str | os.PathLike[str]
 
 
 def infer_rows(network: Network | FilePath, rows: Any, names: Names | None = None) -> Rows:

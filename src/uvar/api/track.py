@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from uvar.api import FilePath
 from uvar.errors import InputError, suggest
 from uvar.files.log import Log
 from uvar.files.model_file import load
@@ -25,8 +26,6 @@ from uvar.tracking.truth import Judge
 from uvar.views import plots
 from uvar.views.page import document as page
 from uvar.views.page.recorder import Recorder
-
-FilePath = str | os.PathLike[str]
 
 
 def track(

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from uvar.api.track import FilePath, read_system, track
+from uvar.api import FilePath
+from uvar.api.track import read_system, track
 from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.files.log import Log

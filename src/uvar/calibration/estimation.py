@@ -12,8 +12,8 @@ from uvar.calibration.recording import Recording
 from uvar.calibration.reference import HALF_WIDTH, TRUTH, Build, Guess, Reader, first_guess, jitter
 from uvar.calibration.residuals import MOTION, Errors, errors_along, wild_rows, without
 from uvar.compiled import Flags, Floats
+from uvar.solvers.angles import wrapped
 from uvar.tracking.loop import ESTIMATE, HI, LO
-from uvar.tracking.truth import wrapped
 
 ROUNDS = 6
 FACTORS = (10, 3, 1.7, 1.3, 1.1)  # by which the search changes a sigma

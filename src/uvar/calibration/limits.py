@@ -12,9 +12,9 @@ from uvar.calibration.result import HONEST
 from uvar.compiled import Floats
 from uvar.models.entries import Bounds, Outliers
 from uvar.models.system import System
+from uvar.solvers.angles import wrapped
 from uvar.tracking.beliefs import COVERAGE
 from uvar.tracking.loop import ESTIMATE, HI, LO
-from uvar.tracking.truth import wrapped
 
 FEWEST = 20  # errors from which a noise is fitted
 BLOCKS, PEAKS = 32, 8

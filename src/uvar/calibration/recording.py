@@ -7,10 +7,11 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.models.system import System
+from uvar.solvers.angles import wrapped
 from uvar.tracking import stamps as times
 from uvar.tracking.timeline import Block, Rows, Stream, no_rows
 from uvar.tracking.tracker import Piece
-from uvar.tracking.truth import Judge, wrapped
+from uvar.tracking.truth import Judge
 
 SPIKE = 10  # times the truth's largest usual change from one row to the next
 

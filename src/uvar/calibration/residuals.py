@@ -11,12 +11,12 @@ from uvar.calibration.reference import Guess, family
 from uvar.compiled import Flags, Floats, Ints
 from uvar.models.parts import Part
 from uvar.models.system import System
+from uvar.solvers.angles import wrapped
 from uvar.tape.calculus import derivative
 from uvar.tape.evaluation import at_points
 from uvar.tape.expr import Expr
 from uvar.tape.graph import Variable
 from uvar.tracking.timeline import motion_columns, sensor_columns
-from uvar.tracking.truth import wrapped
 
 MOTION = -1
 # Wild rows are at most this share of a sensor's. The largest error of the rest is the unit for the others.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from uvar.cli.options import Settings
+from uvar.cli.options import Settings, overrides
 
 
 def calibrate(
@@ -29,11 +29,10 @@ def calibrate(
     """Fit a model's constants, noise bounds and sigmas to a log, and validate them."""
     import uvar
     from uvar.cli.terminal import CONFLICT, messages
-    from uvar.files.model_file import read_setting
 
     names = " ".join(fit).replace(",", " ").split() if fit else None
     with messages() as console:
-        system = uvar.load(model, set=dict(map(read_setting, settings or [])))
+        system = uvar.load(model, set=overrides(settings))
         result = uvar.calibrate(system, log, truth, fit=names, output=output)
     console.print(f"{result.summary}\nWrote {output}.")
     raise Exit(CONFLICT if result.whole and result.whole.conflicts else 0)

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -14,8 +13,10 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from uvar.api.fleet.job import Outcome
 from uvar.api.fleet.verb import track_many
+from uvar.cli.options import overrides
 from uvar.cli.terminal import BAD_INPUT, CONFLICT, refusals
 from uvar.errors import InputError, extra
+from uvar.views.text import aligned, listed, percent
 
 FAILED = 1
 MAX_LISTED = 3  # of each log's conflicts
@@ -26,7 +27,7 @@ def track_fleet(
     logs: Sequence[Path],
     folder: Path | None,
     cluster: str | None,
-    settings: Sequence[str],
+    settings: list[str] | None,
     **options: Any,
 ) -> NoReturn:
     with refusals() as console, contextlib.ExitStack() as stack:
@@ -38,10 +39,7 @@ def track_fleet(
             raise InputError("many logs need -o FOLDER; if the files make one log, give their folder as LOG")
         if cluster is not None and options["workers"]:
             raise InputError("--workers counts local processes, so it cannot go with --cluster")
-        if settings:
-            from uvar.files.model_file import read_setting
-
-            options["set"] = dict(map(read_setting, settings))
+        options["set"] = overrides(settings)
         executor = None if cluster is None else stack.enter_context(_connected(cluster, console))
         columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
         bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -81,19 +79,14 @@ def _table(outcomes: Sequence[Outcome]) -> str:
             rows.append([own.log, own.status, "", "", "", ""])
             errors[own.error].append(own.log)
             continue
-        inside = "" if own.inside is None else f"{math.floor(own.inside * 1e4) / 100:g}%"
+        inside = "" if own.inside is None else percent(own.inside)
         rows.append(
             [own.log, own.status, f"{own.steps:,}", f"{len(own.conflicts):,}", inside, str(own.files[0])]
         )
-        notes += [f"{own.log}: conflict {conflict}" for conflict in own.conflicts[:MAX_LISTED]]
-        notes += [f"{own.log}: and {more:,} more"] if (more := len(own.conflicts) - MAX_LISTED) > 0 else []
+        notes += listed([f"conflict {text}" for text in own.conflicts], MAX_LISTED, f"{own.log}: ")
         notes += [f"{own.log}: {line}" for line in own.summary.splitlines() if line.startswith("Not used")]
-    columns = [
-        [f"{cell:{side}{max(map(len, column))}}" for cell in column]
-        for side, column in zip("<<>>><", zip(*rows, strict=True), strict=True)
-        if any(column[1:])
-    ]
-    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    used = [k for k in range(len(rows[0])) if any(row[k] for row in rows[1:])]
+    lines = aligned([[row[k] for k in used] for row in rows], "".join("<<>>><"[k] for k in used), "  ")
     notes += [f"{', '.join(logs)}: {error}" for error, logs in errors.items()]
     counts = collections.Counter(own.status for own in outcomes)
     return "\n".join([*lines, *notes, ", ".join(f"{n:,} {status}" for status, n in counts.items()) + "."])

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from uvar.cli.calibrate import calibrate
-from uvar.cli.options import Settings
+from uvar.cli.options import Settings, overrides
 
 app = typer.Typer(
     help="State estimation with guaranteed bounds.",
@@ -98,17 +98,16 @@ def track(
         from uvar.cli.fleet import track_fleet
 
         track_fleet(
-            model, logs, output, cluster, settings or [], workers=workers, format=ending or "csv", **options
+            model, logs, output, cluster, settings, workers=workers, format=ending or "csv", **options
         )
 
     import uvar
     from uvar.cli.terminal import run_and_report
-    from uvar.files.model_file import read_setting
 
     output = None if output == Path("-") else output
     run_and_report(
         lambda progress: uvar.track(
-            uvar.load(model, set=dict(map(read_setting, settings or []))),
+            uvar.load(model, set=overrides(settings)),
             logs[0],
             output=output or sys.stdout.buffer,
             overview=True,
@@ -148,7 +147,7 @@ def infer(
     """Answer questions about a Bayesian network, or a model that has no motion."""
     import uvar
     from uvar.cli.terminal import infer_and_report
-    from uvar.files.model_file import read_given, read_setting
+    from uvar.files.model_file import read_given
     from uvar.files.networks.names import is_network_file
 
     if is_network_file(model):
@@ -157,7 +156,7 @@ def infer(
         infer_network(model, data, given or [], engine or "probable", settings or [], json, plot)
     infer_and_report(
         lambda: uvar.infer(
-            uvar.load(model, set=dict(map(read_setting, settings or []))),
+            uvar.load(model, set=overrides(settings)),
             data,
             engine,
             given=read_given(given or []),

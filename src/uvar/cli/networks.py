@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import typer
 
 import uvar
-from uvar.cli.terminal import CONFLICT, messages
+from uvar.cli.terminal import CONFLICT, check_picture, messages
 from uvar.errors import InputError
 from uvar.files.networks.cases import Cases, read_cases, read_readings
 from uvar.inference.engines import checked_engine
@@ -29,10 +29,7 @@ def infer_network(
     plot: Path | None,
 ) -> NoReturn:
     with messages() as console:
-        if plot:
-            from uvar.views.plots import image_format
-
-            image_format(plot)  # a bad name should not cost a whole run
+        check_picture(plot)
         network = uvar.load(path, set=dict.fromkeys(settings))
         is_impossible = _answer(network, data, given, engine, as_json, plot, console.print)
     raise typer.Exit(CONFLICT if is_impossible else 0)

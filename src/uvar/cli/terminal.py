@@ -39,10 +39,7 @@ def run_and_report(verb: Callable[[Callable[[float], None]], "Track"], written: 
 
 def infer_and_report(verb: Callable[[], "Report | ProbableReport"], as_json: bool, plot: Path | None) -> None:
     with messages() as console:
-        if plot:
-            from uvar.views.plots import image_format
-
-            image_format(plot)  # a bad name should not cost a whole run
+        check_picture(plot)
         report = verb()
         typer.echo(report.json() if as_json else report)
         if as_json:
@@ -51,6 +48,14 @@ def infer_and_report(verb: Callable[[], "Report | ProbableReport"], as_json: boo
             uvar.plot(report, plot)
             console.print(f"Wrote {plot}.")
     raise typer.Exit(CONFLICT if report.conflicts else 0)
+
+
+def check_picture(path: Path | None) -> None:
+    """A bad name should not cost a whole run."""
+    if path:
+        from uvar.views.plots import image_format
+
+        image_format(path)
 
 
 @contextlib.contextmanager

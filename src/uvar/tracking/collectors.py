@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Flags, Floats
+from uvar.errors import InputError
 from uvar.models.system import System
 from uvar.tracking import stamps as times
 from uvar.tracking.beliefs import BeliefTracker
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.tracking.result import OVERVIEW_ROWS, Gatherer, Pile, Track
 from uvar.tracking.timeline import Block
-from uvar.tracking.tracker import STATUSES, Piece, Thinner, Tracker
+from uvar.tracking.tracker import CONFLICT, STATUSES, Piece, Tracker
 from uvar.tracking.truth import Judge
 
 
@@ -136,3 +137,22 @@ class Progress(Collector):
 
 def _end_of(piece: Piece) -> float:
     return float(times.seconds(piece.stamps[-1:])[0])
+
+
+class Thinner:
+    """Keeps the first step in each span of some seconds, counted from the first step, and every conflict."""
+
+    def __init__(self, every: float) -> None:
+        if not (isinstance(every, int | float | np.number) and 0 < every < np.inf):
+            raise InputError(f"every must be a number of seconds above zero, but is {every!r}")
+        self._span = every
+        self._origin: complex | None = None
+        self._last = -1.0
+
+    def __call__(self, piece: Piece) -> Flags:
+        self._origin = piece.stamps[0] if self._origin is None else self._origin
+        # The nudge keeps 0.3 / 0.1 from falling just short of 3.
+        spans = np.floor(times.seconds(piece.stamps - self._origin) / self._span * (1 + 1e-15))
+        keep: Flags = (np.diff(spans, prepend=self._last) > 0) | (piece.status == CONFLICT)
+        self._last = spans[-1]
+        return keep

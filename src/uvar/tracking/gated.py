@@ -10,12 +10,12 @@ import numpy as np
 from uvar.compiled import Floats
 from uvar.models.generative import Generative
 from uvar.models.system import System
+from uvar.solvers.angles import wrapped
 from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import Mechanism
 from uvar.tracking.beliefs import Belief, Collapse, Memory
 from uvar.tracking.gate import arrive, has_budget, open_gate, reject
 from uvar.tracking.timeline import Block, sensor_columns
-from uvar.tracking.truth import wrapped
 
 _CASES = 200  # simulated readings. Only the logarithm of their spread counts, so few will do
 

@@ -1,16 +1,16 @@
 """When the set goes empty: find rows that contradict one another, drop them, and go on."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from uvar.compiled import Floats, Ints
-from uvar.tracking.boxes import BoxEngine
 from uvar.tracking.loop import HI, LO, Engine, restore, save
 from uvar.tracking.outliers.engine import Hypotheses, Proof, set_aside
 from uvar.tracking.timeline import DROPPED, Block
+from uvar.tracking.unread import Unread
 
 WINDOW = 32  # stamps with readings, among which a conflict's rows are looked for
 MAX_WINDOW_STEPS = 16_384
@@ -18,7 +18,6 @@ MAX_REPLAYS = 48  # to shrink one group
 # Conflicts at most STREAK_GAP reading stamps apart form a streak. A long one means that the past is wrong.
 STREAK_GAP = 8
 STREAK = 6
-_MAX_BACKLOG = 100_000
 _SHORT = 128  # in a long past, a stretch of fewer steps is not worth a memory of its own
 
 History = Literal["unneeded", "kept", "dropped", "restarted"]
@@ -59,51 +58,6 @@ def _only(block: Block, rows: Ints | list[int]) -> Block:
     sensors = set_aside(block.sensors)
     sensors[rows] = block.sensors[rows]
     return block._replace(sensors=sensors)
-
-
-class Unread:
-    """Where the state could be if no reading were believed: the start, moved by the inputs alone.
-
-    It is needed only after a conflict, so the steps wait in a backlog.
-    """
-
-    def __init__(self, make: Callable[[], BoxEngine], start: Floats, free: Floats, quantities: int) -> None:
-        self._make, self._box, self._free, self._quantities = make, start, free, quantities
-        self._engine: BoxEngine | None = None
-        self._backlog: list[Block] = []
-        self._waiting = 0
-
-    def add(self, block: Block) -> None:
-        no_rows = (
-            np.zeros_like(block.first),
-            block.sensors[:0].copy(),
-            block.lines[:0].copy(),
-            block.known[:0].copy(),
-        )
-        self._backlog.append(Block(block.stamps, block.inputs, *no_rows))
-        self._waiting += block.steps + 20
-        if self._waiting > _MAX_BACKLOG:
-            self.box()
-
-    def give_up(self) -> None:
-        """Doubt the start and the inputs so far as well."""
-        self._box, self._backlog, self._waiting = self._free, [], 0
-
-    def box(self) -> Floats:
-        self._engine = engine = self._engine or self._make()
-        for block in self._backlog:
-            while block.steps:
-                engine.reset(self._box)
-                done = engine.run(block, np.empty((block.steps, self._quantities, 3)))
-                self._box = engine.box() if done == block.steps else self._free
-                if done == block.steps:
-                    break
-                block = block.part(done + 1, block.steps)
-        self._backlog, self._waiting = [], 0
-        return self._box
-
-    def recall(self, box: Floats) -> None:
-        self._box, self._backlog, self._waiting = box, [], 0
 
 
 class Recovery:

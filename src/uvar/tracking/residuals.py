@@ -10,12 +10,12 @@ import numpy as np
 from uvar.compiled import Floats
 from uvar.models.generative import Generative
 from uvar.models.system import System
+from uvar.solvers.angles import wrapped
 from uvar.tape.evaluation import at_points, over_boxes
 from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import NORMAL, UNIFORM, Choice, Law, Mechanism
 from uvar.tracking.beliefs import BELIEFS, COVERAGE, GAUSSIAN
 from uvar.tracking.timeline import sensor_columns
-from uvar.tracking.truth import wrapped
 
 _TAILS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
 

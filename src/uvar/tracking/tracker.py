@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uvar.compiled import Flags, Floats
-from uvar.errors import InputError
+from uvar.compiled import Floats
 from uvar.interval.circular import ANY_ANGLE
 from uvar.models.entries import UNBOUNDED, Bounds, State
 from uvar.models.system import System
@@ -21,9 +20,10 @@ from uvar.tracking.linear.engine import tightest_engine
 from uvar.tracking.loop import Engine
 from uvar.tracking.outliers.engine import Hypotheses
 from uvar.tracking.program import Builder
-from uvar.tracking.recovery import Group, History, Recovery, Unread
+from uvar.tracking.recovery import Group, History, Recovery
 from uvar.tracking.stamps import Stamps
 from uvar.tracking.timeline import Block
+from uvar.tracking.unread import Unread
 
 ENGINES: dict[str, Callable[[Builder], Engine]] = {
     "sets": tightest_engine,
@@ -178,22 +178,3 @@ def _trimmed(arc: Bounds, other: Bounds) -> Bounds:
         return arc
     first, last = math.ceil((arc[0] - hi) / math.tau), math.floor((arc[1] - lo) / math.tau)
     return (max(arc[0], lo + first * math.tau), min(arc[1], hi + last * math.tau)) if first <= last else arc
-
-
-class Thinner:
-    """Keeps the first step in each span of some seconds, counted from the first step, and every conflict."""
-
-    def __init__(self, every: float) -> None:
-        if not (isinstance(every, int | float | np.number) and 0 < every < np.inf):
-            raise InputError(f"every must be a number of seconds above zero, but is {every!r}")
-        self._span = every
-        self._origin: complex | None = None
-        self._last = -1.0
-
-    def __call__(self, piece: Piece) -> Flags:
-        self._origin = piece.stamps[0] if self._origin is None else self._origin
-        # The nudge keeps 0.3 / 0.1 from falling just short of 3.
-        spans = np.floor(times.seconds(piece.stamps - self._origin) / self._span * (1 + 1e-15))
-        keep: Flags = (np.diff(spans, prepend=self._last) > 0) | (piece.status == CONFLICT)
-        self._last = spans[-1]
-        return keep

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uvar.compiled import Flags, Floats
+from uvar.solvers.angles import turns, wrapped
 from uvar.tracking import stamps as times
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.tracking.timeline import Rows, Stream, no_rows
@@ -25,11 +26,6 @@ class Score(NamedTuple):
     max_error: dict[str, float]
 
 
-def wrapped(angle: Floats) -> Floats:
-    result: Floats = angle - 2 * math.pi * np.round(angle / (2 * math.pi))
-    return result
-
-
 class Judge:
     def __init__(self, truth: Stream, names: Sequence[str], angles: Flags) -> None:
         self._truth, self._rows, self._names, self._angles = truth, no_rows(truth), names, angles
@@ -44,7 +40,7 @@ class Judge:
         truth[:, self._columns] = self._at(piece)
         estimate, lo, hi = (piece.values[:, :, k] for k in (ESTIMATE, LO, HI))
         middle = (lo[:, self._angles] + hi[:, self._angles]) / 2
-        truth[:, self._angles] -= 2 * math.pi * np.round((truth[:, self._angles] - middle) / (2 * math.pi))
+        truth[:, self._angles] -= turns(truth[:, self._angles] - middle)
         error, known = (
             np.abs(np.where(self._angles, wrapped(truth - estimate), truth - estimate)),
             ~np.isnan(truth),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from uvar.calibration.result import HELD, HONEST, Calibration, Check, listed
 from uvar.models.entries import Noise
 from uvar.models.system import System
-from uvar.views.summary import percent
+from uvar.views.text import aligned, percent
 
 
 def summary(result: Calibration, old: System, constants: Mapping[str, float]) -> str:
@@ -17,8 +17,7 @@ def summary(result: Calibration, old: System, constants: Mapping[str, float]) ->
     rows += [
         [name, _noise(noise), f"was {_noise(old.noises[name])}"] for name, noise in result.noises.items()
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    table = [f"  {line}" for line in aligned(rows, "<<<")]
     if result.scaling is not None:
         return "\n".join(_without_truth(result, result.scaling, table))
 

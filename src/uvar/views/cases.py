@@ -12,6 +12,7 @@ from uvar.inference.discrete import Discrete
 from uvar.inference.discrete_plan import TooLarge
 from uvar.inference.discrete_rows import Rows
 from uvar.inference.posterior import Posterior
+from uvar.views.text import aligned
 
 _BATCH = 1000  # rows
 
@@ -70,8 +71,7 @@ def table(found: Mapping[str, Any]) -> str:
             else "Exact. The starred states together are the most probable explanation."
         ) + f"\nThe evidence has log-probability {round(found['log_evidence'], 12) + 0:.6g}."
     rows = [[text if text.isprintable() else repr(text) for text in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join([*("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows), note])
+    return "\n".join([*aligned(rows, "<" * len(rows[0])), note])
 
 
 def _chance(p: float) -> str:

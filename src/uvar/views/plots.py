@@ -11,19 +11,19 @@ import numpy as np
 from uvar.compiled import Floats
 from uvar.distributions.gaussian import Gaussian
 from uvar.errors import InputError
-from uvar.models.system import System
 from uvar.sets.cells import Cells
 from uvar.sets.outlines import corners
+from uvar.solvers.angles import turns
 from uvar.tracking.beliefs import COVERAGE
 from uvar.tracking.result import OVERVIEW_ROWS, Track
 from uvar.views.outlines import likeliest, ring
+from uvar.views.scenery import DRAWABLE, landmarks, limits, map_axes, time_origin, walls
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 MAX_QUANTITIES = 24
-_DRAWABLE = 1e150  # Matplotlib overflows on larger numbers
 _SET, _ESTIMATE, _TRUTH, _CONFLICT, _OVERLAY = "#3d8fd1", "#12436d", "#e8590c", "#c2185b", "#2f9e44"
 _MOST_PROBABLE = "#40c057"  # which shows on both white and dark blue
 
@@ -81,11 +81,6 @@ def _draw_finite(run: Track) -> "Figure":
     return figure
 
 
-def time_origin(run: Track) -> float:
-    """An epoch time would leave no room on an axis."""
-    return float(run.time[0]) if abs(run.time[0]) > 1e4 else 0
-
-
 def _label(panel: Any, run: Track, title: str, k: int, count: int) -> None:
     """The kth panel of a column."""
     start = time_origin(run)
@@ -97,35 +92,9 @@ def _label(panel: Any, run: Track, title: str, k: int, count: int) -> None:
 
 
 def _drawable(run: Track) -> Track:
-    estimate, lo, hi = (np.clip(values, -_DRAWABLE, _DRAWABLE) for values in (run.estimate, run.lo, run.hi))
+    estimate, lo, hi = (np.clip(values, -DRAWABLE, DRAWABLE) for values in (run.estimate, run.lo, run.hi))
     overlay = run.overlay and _drawable(run.overlay)
     return dataclasses.replace(run, estimate=estimate, lo=lo, hi=hi, overlay=overlay)
-
-
-def map_axes(model: Track | System) -> tuple[int, int] | None:
-    """A map's two states, or x and y, or the first two quantities that are not angles, or the first two."""
-    if model.maps:
-        return model.maps[0].axes
-    if {"x", "y"} <= {*model.names}:
-        return model.names.index("x"), model.names.index("y")
-    plain = [k for k, is_angle in enumerate(model.angles) if not is_angle]
-    return None if len(model.names) < 2 else (plain[0], plain[1]) if len(plain) > 1 else (0, 1)
-
-
-def walls(run: Track, i: int, j: int) -> Floats:
-    """[axis, vertex] of the maps over two states, with NaN between their rings."""
-    rings = [own for plan in run.maps if plan.axes == (i, j) for own in plan.rings]
-    return np.vstack([np.zeros((0, 2)), *(np.vstack([own, own[:1], [np.nan] * 2]) for own in rings)]).T
-
-
-def landmarks(run: Track, i: int, j: int) -> dict[str, tuple[list[str], Floats]]:
-    """Each table with a column named as each of two quantities: its keys, and its points as [axis, key]."""
-    found = {}
-    for table in sorted({name.partition(".")[0] for name in run.landmarks}):
-        xs, ys = (run.landmarks.get(f"{table}.{run.names[k]}") for k in (i, j))
-        if xs and ys:
-            found[table] = [*xs], np.array([[*xs.values()], [*ys.values()]])
-    return found
 
 
 def _outlines(value: Any, i: int, j: int) -> list[Floats]:
@@ -165,7 +134,7 @@ def _draw_sets(axes: Any, run: Track, i: int, j: int, style: dict[str, Any]) -> 
     if not shapes:
         some = np.linspace(0, len(run.time) - 1, 40).astype(int)
         shapes = [Cells(np.stack([run.lo[k], run.hi[k]], 1)[None], run.angles).outlines(i, j) for k in some]
-    shapes = [[points for points in outlines if np.abs(points).max() < _DRAWABLE] for outlines in shapes]
+    shapes = [[points for points in outlines if np.abs(points).max() < DRAWABLE] for outlines in shapes]
     for k, outlines in enumerate(filter(None, shapes)):
         # One patch for all cells, wound the same way, so that their overlaps are not darker.
         turned = [_onto_circle(_anticlockwise(points), run.angles[[i, j]]) for points in outlines]
@@ -215,12 +184,10 @@ def _draw_bounds(panels: list[Any], run: Track, rows: slice, k: int, time: Float
             bands.append(np.stack([run.lo[rows, k], run.hi[rows, k]]))
             continue
         *ends, centre = (np.interp(run.time[rows], own.time, x, np.nan, np.nan) for x in _band(own, k))
-        bands.append(
-            np.add(ends, np.round((estimate - centre) / math.tau) * math.tau if run.angles[k] else 0)
-        )
+        bands.append(np.add(ends, turns(estimate - centre) if run.angles[k] else 0))
     # An angle is drawn without its jumps.
-    turns = np.unwrap(estimate) - estimate if run.angles[k] else 0
-    for panel, shift in zip(panels, (turns, -estimate), strict=True):
+    unwinding = np.unwrap(estimate) - estimate if run.angles[k] else 0
+    for panel, shift in zip(panels, (unwinding, -estimate), strict=True):
         curves = [line + shift for line in lines]
         bottom, top = limits(np.vstack([*bands, *lines]) + shift)
         for band, (_, style) in zip(bands, layers, strict=True):
@@ -235,19 +202,8 @@ def _draw_bounds(panels: list[Any], run: Track, rows: slice, k: int, time: Float
 def _band(run: Track, k: int) -> list[Floats]:
     """A quantity's two bounds and its estimate, with no jumps in an angle."""
     estimate = run.estimate[:, k]
-    turns = np.unwrap(estimate) - estimate if run.angles[k] else 0
-    return [line + turns for line in (run.lo[:, k], run.hi[:, k], estimate)]
-
-
-def limits(lines: Floats) -> tuple[float, float]:
-    """Room for the usual values. A lost start or an unbounded stretch runs off the panel."""
-    finite = lines[np.abs(lines) < _DRAWABLE]
-    if not len(finite):
-        return -1.0, 1.0
-    low, high = np.quantile(finite, [0.01, 0.99])
-    low, high = max(finite.min(), low - 0.3 * (high - low)), min(finite.max(), high + 0.3 * (high - low))
-    pad = 0.05 * (high - low) + 1e-12 * max(abs(low), abs(high)) or 1.0
-    return low - pad, high + pad
+    unwinding = np.unwrap(estimate) - estimate if run.angles[k] else 0
+    return [line + unwinding for line in (run.lo[:, k], run.hi[:, k], estimate)]
 
 
 def _anticlockwise(points: Floats) -> Floats:
@@ -256,12 +212,12 @@ def _anticlockwise(points: Floats) -> Floats:
 
 
 def _onto_circle(points: Floats, angles: Any) -> Floats:
-    moved: Floats = points - angles * 2 * math.pi * np.round(points.mean(axis=0) / (2 * math.pi))
+    moved: Floats = points - angles * turns(points.mean(axis=0))
     return moved
 
 
 def _without_jumps(values: Floats, run: Track) -> Floats:
     """Angles in [-pi, pi], with a break in the line where they cross its end."""
-    values = values - run.angles * 2 * math.pi * np.round(values / (2 * math.pi))
+    values = values - run.angles * turns(values)
     values[(np.abs(np.diff(values, axis=0, prepend=values[:1])) > math.pi) & run.angles] = np.nan
     return values

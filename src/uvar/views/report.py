@@ -13,6 +13,7 @@ from uvar.sets.lazy import Implicit
 from uvar.sets.text import rounded
 from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Number, Tape
+from uvar.views.text import aligned, counted, listed
 
 MAX_LISTED, COVERAGE = 20, 0.99
 _OPTIMA = {
@@ -45,17 +46,14 @@ class _Summary:
     def table(self) -> str:
         rows = [["", "estimate", "lower", "upper"]]
         rows += [[name, *rounded(self.estimate[name], *ends)] for name, ends in self.bounds.items()]
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        return "\n".join(
-            "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
-        )
+        return "\n".join(aligned(rows, "<>>>"))
 
     def notes(self) -> str:
         raise NotImplementedError
 
     @property
     def _source(self) -> str:
-        return f"{self.rows:,} row{'s' * (self.rows != 1)}" if self.rows else "no rows"
+        return counted(self.rows, "row") if self.rows else "no rows"
 
     def _dropped(self) -> list[str]:
         lines = []
@@ -65,7 +63,8 @@ class _Summary:
             lines.append(
                 f"Conflict. {many if conflict[1:] else 'This cannot fit the model, and was dropped:'}"
             )
-            lines += _listed([f"the given {name}" if name in self.bounds else name for name in conflict])
+            names = [f"the given {name}" if name in self.bounds else name for name in conflict]
+            lines += listed(names, MAX_LISTED)
         return lines + ["With so many conflicts, all the other readings were dropped too."] * self.gave_up
 
     def _json(self, kind: str, status: str, **rest: Any) -> str:
@@ -120,7 +119,7 @@ class Report(_Summary):
         lines = [f"Outer bounds, from {self._source}: they hold if {unless}.", _OPTIMA[self.optimum]]
         lines += [f"Not used: {message}." for message in self.unused]
         if self.wrong:
-            lines += ["Proved wrong:", *_listed(self.wrong)]
+            lines += ["Proved wrong:", *listed(self.wrong, MAX_LISTED)]
         lines += self._dropped()
         if self.conflicts:
             lines.append("Widen the model's bounds, or allow for wrong rows in [outliers].")
@@ -144,8 +143,3 @@ def turned(values: Set, centres: Mapping[int, float]) -> Set:
 
 def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
-
-
-def _listed(names: Sequence[str]) -> list[str]:
-    more = len(names) - MAX_LISTED
-    return [f"  {name}" for name in names[:MAX_LISTED]] + [f"  and {more:,} more"] * (more > 0)

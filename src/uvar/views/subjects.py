@@ -22,6 +22,7 @@ from uvar.sets.base import Set
 from uvar.sets.finite import Finite
 from uvar.sets.mixed import Mixed
 from uvar.sets.rows import as_row, is_number
+from uvar.solvers.angles import turns
 from uvar.views import chances, graphs, panels
 from uvar.views.canvas import literal
 from uvar.views.outlines import widened
@@ -86,7 +87,7 @@ def of_posterior(posterior: Posterior, options: Options) -> Any:
         for j, (node, k, _) in enumerate(shown if is_probable else ()):
             if node in network.shapes and k in angles_of(network, node) and is_number(point[j]):
                 middle = np.ravel(values.mean)[kept.index(shown[j])]
-                point[j] -= math.tau * np.rint((point[j] - middle) / math.tau)  # in the draws' turn
+                point[j] -= turns(point[j] - middle)  # in the draws' turn
     elif point is not None and point is not False:
         point = _picked(point, "point", chosen, len(every))
     names = [name for _, _, name in shown]

@@ -1,11 +1,11 @@
 """A track in a few lines of text."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from uvar.tracking.result import Track
+from uvar.views.text import counted, listed, percent
 
 MAX_LISTED = 10
 AFTER_A_CONFLICT = "The bounds just before a conflict are suspect. Later ones hold if no other row is wrong."
@@ -18,7 +18,7 @@ def summary(run: Track) -> str:
         lines.append(f"  {row[0]:{indent}}{''.join(cell.rjust(14) for cell in row[1:])}".rstrip())
     lines += remarks(run)
     if run.outliers:
-        lines += [f"{outlier_count(run)}:", *_listed(run.outliers)]
+        lines += [f"{outlier_count(run)}:", *listed(run.outliers, MAX_LISTED)]
     lines += overlay_lines(run)
     whose = f"The {run.engine} engine's" if run.overlay else "The"
     if run.log_likelihood is not None:
@@ -33,11 +33,7 @@ def summary(run: Track) -> str:
     lines.append(
         f"{counted(len(run.conflicts), 'conflict')}. These rows cannot all fit the model, and were dropped:"
     )
-    return "\n".join(lines + _listed(run.conflicts) + [AFTER_A_CONFLICT] * (run.kind == "outer"))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return "\n".join(lines + listed(run.conflicts, MAX_LISTED) + [AFTER_A_CONFLICT] * (run.kind == "outer"))
 
 
 def outlier_count(run: Track) -> str:
@@ -76,19 +72,9 @@ def remarks(run: Track) -> list[str]:
 def overlay_lines(run: Track) -> list[str]:
     if not (other := run.overlay):
         return []
-    listed = ", ".join(f"{width:.3g}" for width in np.median(other.hi - other.lo, axis=0))
+    widths = ", ".join(f"{width:.3g}" for width in np.median(other.hi - other.lo, axis=0))
     score = other.score
     held = f", and hold the truth at {percent(score.inside)} of the steps" if score and score.steps else ""
     bounds = "guaranteed bounds" if other.kind == "outer" else "99% intervals"
     met = f" It met {counted(len(other.conflicts), 'conflict')}." if other.conflicts else ""
-    return [f"The {other.engine} engine's {bounds} have median widths {listed}{held}.{met}"]
-
-
-def _listed(items: Sequence[object]) -> list[str]:
-    more = len(items) - MAX_LISTED
-    return [f"  {item}" for item in items[:MAX_LISTED]] + [f"  and {more:,} more"] * (more > 0)
-
-
-def percent(share: float) -> str:
-    """Rounded down, so that 100% means every step."""
-    return f"{math.floor(share * 1e4) / 100:g}%"
+    return [f"The {other.engine} engine's {bounds} have median widths {widths}{held}.{met}"]

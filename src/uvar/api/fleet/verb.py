@@ -9,6 +9,7 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_complet
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from uvar.api import FilePath
 from uvar.api.fleet.folder import Folder, stem
 from uvar.api.fleet.job import BUILD, OTHER_BUILD, Job, Outcome, run
 from uvar.api.fleet.processes import Processes
@@ -17,8 +18,6 @@ from uvar.stopping import tidying
 
 if TYPE_CHECKING:
     from uvar.models.system import System
-
-FilePath = str | os.PathLike[str]
 
 
 def track_many(

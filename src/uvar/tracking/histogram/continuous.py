@@ -12,6 +12,7 @@ from uvar.errors import InputError, suggest
 from uvar.models.entries import UNBOUNDED, stem
 from uvar.models.generative import HALF, Generative
 from uvar.models.system import System
+from uvar.solvers.angles import wrapped
 from uvar.tape.evaluation import at_points
 from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import Mechanism
@@ -24,7 +25,6 @@ from uvar.tracking.histogram.history import History
 from uvar.tracking.histogram.pieces import Pieces, centred, interval, rescaled, whitened
 from uvar.tracking.histogram.transforms import Transform, Update
 from uvar.tracking.timeline import Block, motion_columns, sensor_columns
-from uvar.tracking.truth import wrapped
 
 DEFAULT_CELLS = {1: 200, 2: 48, 3: 20, 4: 10}  # on each axis, by the number of states
 MIN_CELLS, MAX_CELLS = 4, 250_000  # on an axis, and in all

@@ -8,9 +8,9 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints, inlined, kernel
 from uvar.errors import InputError
+from uvar.solvers.angles import wrapped
 from uvar.tracking.histogram.grid import Grid, index, merge, offset, tabled
 from uvar.tracking.histogram.pieces import Pieces, squared, triangular, whitened
-from uvar.tracking.truth import wrapped
 
 MAX_BYTES = 2 * 10**9
 _BLUR = 0.05  # in cells, so that a flat piece has a density

@@ -8,8 +8,8 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, kernel
 from uvar.distributions.weighted import Samples
+from uvar.solvers.angles import wrapped
 from uvar.tracking.histogram.draws import hermite
-from uvar.tracking.truth import wrapped
 
 _LEAST_LOG = -690.0
 

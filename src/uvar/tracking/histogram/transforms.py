@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from uvar.compiled import Floats
+from uvar.solvers.angles import wrapped
 from uvar.tape.densities import density
 from uvar.tape.expr import lift
 from uvar.tape.graph import Tape
@@ -17,7 +18,6 @@ from uvar.tape.runner import Routines, evaluate
 from uvar.tape.structure import nonlinear_in, signed_sum, signed_terms
 from uvar.tracking.histogram.draws import Likelihood, mixture
 from uvar.tracking.histogram.pieces import Pieces, squared, triangular, whitened
-from uvar.tracking.truth import wrapped
 
 _PROBE = math.sqrt(3)  # in sigmas, which gives a square the right variance
 _NODES = 32  # in a piece, for a sensor that is not Gaussian

@@ -6,6 +6,7 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.models.entries import UNBOUNDED
+from uvar.solvers.angles import turns
 from uvar.tape.runner import aligned
 from uvar.tracking.beliefs import Memory
 from uvar.tracking.particles import summaries
@@ -119,7 +120,7 @@ class Cloud:
         """Bring each angle within half a turn of their circular mean."""
         for row in (self.points[k] for k in self.movable if self._angles[k]):
             centre = np.angle(np.exp(1j * row[:: 1 + self.count // 256]).sum())
-            row -= math.tau * np.rint((row - centre) / math.tau)
+            row -= turns(row - centre)
 
     def cells(self, cut: bool = True) -> Cells:
         """Of the movable states, among particles that agree in the others. The weights must be even."""
@@ -150,7 +151,7 @@ class Cloud:
     def offsets(self, points: Floats, origins: Floats) -> Floats:
         """Of the movable states."""
         offsets = points - origins
-        offsets[self._angles] -= math.tau * np.rint(offsets[self._angles] / math.tau)
+        offsets[self._angles] -= turns(offsets[self._angles])
         return offsets[self.movable]
 
     def _arrays(self) -> Memory:

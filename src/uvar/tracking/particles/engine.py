@@ -13,6 +13,7 @@ from uvar.errors import InputError
 from uvar.models.entries import stem
 from uvar.models.generative import HALF, Generative
 from uvar.models.system import System
+from uvar.solvers.angles import turns
 from uvar.tape.densities import Density, density
 from uvar.tape.expr import Expr, where
 from uvar.tape.graph import Curve, NamedCurve, Variable
@@ -109,8 +110,8 @@ class Particles:
         """Each angle is within half a turn of its estimate."""
         assert self._last is not None
         points = self._cloud.points[: self._size].T
-        turns = np.rint((points - self._last[:, ESTIMATE]) / math.tau) * self._angles[: self._size]
-        return Samples(points - math.tau * turns, self._cloud.weights)
+        shifts = turns(points - self._last[:, ESTIMATE]) * self._angles[: self._size]
+        return Samples(points - shifts, self._cloud.weights)
 
     def memory(self) -> Memory:
         return self._cloud.memory() | {

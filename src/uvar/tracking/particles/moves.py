@@ -1,6 +1,5 @@
 """Draw particles from the start or the motion, and keep them to their bounds."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from uvar.interval.rounding import MAX
 from uvar.models.entries import UNBOUNDED, Bounds
 from uvar.models.floor_plans import FloorPlan
 from uvar.models.generative import Generative
+from uvar.solvers.angles import turns
 from uvar.tape.laws import Mechanism
 from uvar.tracking.particles.draws import Chance, Formulas
 
@@ -34,7 +34,7 @@ class Limits:
             lo, hi = self._bounds[k]
             if _strays(row, float(lo), float(hi)):
                 if self._angles[k]:
-                    row = row - math.tau * np.rint((row - (lo + hi) / 2) / math.tau)
+                    row = row - turns(row - (lo + hi) / 2)
                 held = held & (lo <= row) & (row <= hi)
         return held
 

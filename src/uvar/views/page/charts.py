@@ -10,7 +10,7 @@ from uvar.tracking.result import Track
 from uvar.views.outlines import widened
 from uvar.views.page.envelope import Envelope
 from uvar.views.page.recorder import BOUNDS, RESIDUALS, Recorder
-from uvar.views.plots import landmarks, limits, time_origin, walls
+from uvar.views.scenery import landmarks, limits, time_origin, walls
 
 
 def charts(run: Track, recorder: Recorder) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from uvar.compiled import Flags, Floats
 from uvar.distributions.gaussian import Gaussian
 from uvar.sets.cells import Cells
+from uvar.solvers.angles import turns
 from uvar.tracking.beliefs import COVERAGE
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.views.outlines import likeliest, ring
@@ -93,10 +94,8 @@ def cells_of(value: Any, axes: list[int], values: Floats, angles: Flags) -> NDAr
         boxes = likeliest(value, axes, COVERAGE)
         hulls = np.full((len(boxes), 1, 2), np.nan)
     own = values[axes]
-    turns = np.nan_to_num(
-        np.round((boxes.mean(axis=2) - own[:, [LO, HI]].mean(axis=1)) / math.tau), False, 0, 0, 0
-    )
-    origin = own[:, ESTIMATE] + math.tau * turns * angles[axes]
+    shifts = np.nan_to_num(turns(boxes.mean(axis=2) - own[:, [LO, HI]].mean(axis=1)), False, 0, 0, 0)
+    origin = own[:, ESTIMATE] + shifts * angles[axes]
     ends = np.nextafter((boxes - origin[..., None]).astype(np.float32), np.array([-np.inf, np.inf], "f4"))
     if np.isnan(ends).any():
         return NOTHING

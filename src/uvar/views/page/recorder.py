@@ -1,6 +1,5 @@
 """Keep what the page shows of a run, in memory that does not grow with the log."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from uvar.compiled import Floats
 from uvar.models.system import System
+from uvar.solvers.angles import turns
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking import stamps as times
 from uvar.tracking.beliefs import BeliefTracker
@@ -19,7 +19,7 @@ from uvar.tracking.timeline import Block, Rows
 from uvar.tracking.tracker import CONFLICT, Piece, Tracker
 from uvar.views.page.envelope import Envelope
 from uvar.views.page.frames import NOTHING, Frame, Frames, bars_of, cells_of
-from uvar.views.plots import map_axes
+from uvar.views.scenery import map_axes
 
 LAG = 2**15  # steps wait this long to be thinned, as a row may be found wrong well after its time
 MAX_RUNS, MIN_RUNS, ALL_RUNS = 2048, 128, 2**14  # of a series, and of all of them together
@@ -151,8 +151,8 @@ class Recorder(Collector):
         estimate, lo, hi, truth = np.moveaxis(values, -1, 0)
         plain = np.where(self._angles & np.isfinite(estimate), estimate, 0)
         unwrapped = np.unwrap(np.concatenate([self._headings, plain]), axis=0)[-len(plain) :]
-        self._headings, turns = unwrapped[-1:], math.tau * np.round((unwrapped - plain) / math.tau)
-        series = [line + turns for line in (lo, hi, estimate, truth)]
+        self._headings, unwinding = unwrapped[-1:], turns(unwrapped - plain)
+        series = [line + unwinding for line in (lo, hi, estimate, truth)]
         series += [line - estimate for line in (lo, hi, truth, _outside(truth, lo, hi))]
         return np.stack(series, axis=-1)
 

@@ -11,7 +11,7 @@ from uvar.tape.graph import Variable
 from uvar.tracking.beliefs import Options
 from uvar.tracking.result import Track
 from uvar.views import summary
-from uvar.views.summary import counted
+from uvar.views.text import counted
 
 _A_LIST = 100  # findings; the browser lays out only the lists that are in view
 
