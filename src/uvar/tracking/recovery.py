@@ -1,7 +1,8 @@
 """When the set goes empty: find rows that contradict one another, drop them, and go on."""
 
+import functools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -206,19 +207,35 @@ class Recovery:
         """A small group of the block's rows that empties the set by itself. It prefers recent rows."""
         group: list[int] = []
         others, replays = np.flatnonzero(block.sensors > DROPPED).tolist(), 0
+        fits = self._trial(start, block)
         while others and replays < MAX_REPLAYS:
             # Find how few of the latest rows will do: double the count, and then bisect.
             enough, too_few = len(others), -1
             while enough - too_few > 1 and replays < MAX_REPLAYS:
                 count = min(2 * too_few + 2 if too_few else 1, (enough + too_few) // 2)
                 replays += 1
-                if self._replay(start, _only(block, group + others[len(others) - count :])) is None:
-                    enough = count
-                else:
+                if fits(*group, *others[len(others) - count :]):
                     too_few = count
+                else:
+                    enough = count
             others = others[len(others) - enough :]
             group, others = group + others[:1], others[1:]
         return group + others
+
+    def _trial(self, start: list[Any] | Floats, block: Block) -> Callable[..., bool]:
+        """Tells whether some rows, in order, fit by themselves. Trials share the steps before their first."""
+        unread, memories = _only(block, []), {0: start}
+
+        @functools.cache
+        def fits(*rows: int) -> bool:
+            step = int(np.searchsorted(block.first, rows[0], "right")) - 1 if rows else block.steps - 1
+            if (known := max(k for k in memories if k <= step)) < step:
+                if self._replay(memories[known], unread.part(known, step)) is None:
+                    return False
+                memories[step] = save(self._engine)
+            return self._replay(memories[step], _only(block, [*rows]).part(step, block.steps)) is not None
+
+        return fits
 
     def _can_drop_history(self, start: list[Any] | Floats, block: Block) -> bool:
         """Not if that loses a state for good, as it would the speed of a wheel whose angle alone is read."""
