@@ -19,6 +19,8 @@ from typer.testing import CliRunner
 
 import uvar as uv
 from uvar.api.fleet import verb
+from uvar.api.fleet.job import Outcome
+from uvar.cli.fleet import _table
 from uvar.cli.main import app
 
 TABLED = MODEL.replace('"north + e"', '"north + interp(0, bias.x, bias.y) + e"') + "[tables]\nbias = {}\n"
@@ -97,6 +99,15 @@ def test_a_bad_log_does_not_stop_the_rest(command):
     ]
     assert "gnss.csv, line 12: the row has 3 cells" in result.stderr
     assert sorted(os.listdir("out")) == [".uvar", "a.csv", "b.csv"]
+
+
+def test_one_log_is_a_fleet_if_the_output_is_written_as_a_folder(command):
+    assert command("m.toml a -o out/").exit_code == 0 and Path("out/a.csv").is_file()
+
+
+def test_a_name_that_does_not_print_keeps_to_its_row():
+    lines = _table([Outcome("new\nline", "tracked", files=[Path("new\nline.csv")])]).splitlines()
+    assert lines[1].split() == [r"'new\nline'", "tracked", "0", "0", r"'new\nline.csv'"]
 
 
 def test_a_rerun_skips_and_still_reports_conflicts(command):
@@ -184,6 +195,7 @@ def test_logs_of_one_name_never_share_a_file():
         ("absent.toml a b -o out", "absent.toml: No such file"),
         ("m.toml a b -o out --engine boxx", "did you mean 'box'"),
         ("m.toml a b -o out --plot pictures/a.png", "only an ending such as png"),
+        ("m.toml a b -o out --format parqet", "did you mean 'parquet'"),
         ("m.toml a b -o out --workers 2 --cluster x", "cannot go with"),
     ],
 )

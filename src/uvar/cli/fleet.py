@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from uvar.api.fleet.job import Outcome
-from uvar.api.fleet.verb import track_many
+from uvar.api.fleet.verb import FORMATS, track_many
 from uvar.cli.options import overrides
 from uvar.cli.terminal import BAD_INPUT, CONFLICT, refusals
 from uvar.errors import InputError, extra
@@ -34,7 +34,7 @@ def track_fleet(
         if (
             folder is None
             or folder == Path("-")
-            or (folder.suffix.lower() in (".csv", ".tum", ".parquet") and not folder.is_dir())
+            or (folder.suffix.lower()[1:] in FORMATS and not folder.is_dir())
         ):
             raise InputError("many logs need -o FOLDER; if the files make one log, give their folder as LOG")
         if cluster is not None and options["workers"]:

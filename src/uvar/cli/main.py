@@ -42,8 +42,8 @@ def track(
         list[Path],
         Argument(metavar="LOG...", help="A folder of CSV or Parquet files, one file, or a ROS bag."),
     ],
-    output: Annotated[
-        Path | None,
+    target: Annotated[
+        str | None,
         Option(
             "--output",
             "-o",
@@ -94,7 +94,9 @@ def track(
     options |= {"truth": truth, "plot": plot, "report": report, "overlay": overlay}
     if pose:
         options["pose"] = dict(own.partition("=")[::2] for own in pose.replace(",", " ").split())
-    if logs[1:] or workers or ending or cluster is not None or (output and os.path.isdir(output)):
+    output = None if target is None else Path(target)
+    is_folder = output and (os.path.isdir(output) or str(target).endswith(("/", os.sep)))
+    if logs[1:] or workers or ending or cluster is not None or is_folder:
         from uvar.cli.fleet import track_fleet
 
         track_fleet(

@@ -70,7 +70,6 @@ def table(found: Mapping[str, Any]) -> str:
             if best is None
             else "Exact. The starred states together are the most probable explanation."
         ) + f"\nThe evidence has log-probability {round(found['log_evidence'], 12) + 0:.6g}."
-    rows = [[text if text.isprintable() else repr(text) for text in row] for row in rows]
     return "\n".join([*aligned(rows, "<" * len(rows[0])), note])
 
 

@@ -21,5 +21,6 @@ def listed(items: Sequence[object], most: int, start: str = "  ") -> list[str]:
 
 def aligned(rows: Sequence[Sequence[str]], sides: str, gap: str = "   ") -> list[str]:
     """A line for each row. `sides` has < or > for each column."""
+    rows = [[text if text.isprintable() else repr(text) for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [gap.join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows]

@@ -13,11 +13,13 @@ from uvar.api import FilePath
 from uvar.api.fleet.folder import Folder, stem
 from uvar.api.fleet.job import BUILD, OTHER_BUILD, Job, Outcome, run
 from uvar.api.fleet.processes import Processes
-from uvar.errors import InputError
+from uvar.errors import InputError, suggest
 from uvar.stopping import tidying
 
 if TYPE_CHECKING:
     from uvar.models.system import System
+
+FORMATS = "csv", "tum", "parquet"
 
 
 def track_many(
@@ -57,6 +59,8 @@ def track_many(
     given, model, home = _distinct(logs), _portable(system, set), Path(os.path.abspath(folder))
     endings = {"output": format, "plot": plot, "report": report}
     endings = {option: _ending(option, text) for option, text in endings.items() if text is not None}
+    if endings["output"].lower().rpartition(".")[2] not in FORMATS:
+        raise InputError(f"unknown format {format!r}; {suggest(endings['output'], FORMATS)}")
     if "output" in options:
         raise InputError("track_many names each output after its log; give the folder, and a format")
     real = {os.path.realpath(log) for log in given}
