@@ -57,8 +57,8 @@ def track_many(
     if workers is not None and (executor or not isinstance(workers, int) or workers < 1):
         raise InputError("workers counts local processes, so it must be 1 or more, and have no executor")
     given, model, home = _distinct(logs), _portable(system, set), Path(os.path.abspath(folder))
-    endings = {"output": format, "plot": plot, "report": report}
-    endings = {option: _ending(option, text) for option, text in endings.items() if text is not None}
+    texts = {"output": format, "plot": plot, "report": report}
+    endings = {option: _ending(option, text) for option, text in texts.items() if text is not None}
     if endings["output"].lower().rpartition(".")[2] not in FORMATS:
         raise InputError(f"unknown format {format!r}; {suggest(endings['output'], FORMATS)}")
     if "output" in options:
