@@ -12,7 +12,7 @@ readings = tunnel.ray(truth[0], truth[1], truth[2] + beams) + np.array([0.1, -0.
 
 net = uv.Network()
 net.add("place", tunnel)
-net.add("heading", uv.Box(-np.pi / 2, 3 * np.pi / 2))  # any, with the seam where no answer is
+net.add("heading", uv.angle())
 net.add("distances", lambda place, heading: tunnel.ray(*place, heading + beams) + uv.Box(-0.3, 0.3))
 
 posterior = uv.infer(net, {"distances": readings})

@@ -272,3 +272,34 @@ def test_exports_of_shadows_and_of_flat_empty_and_endless_sets():
     for values, message in ((cube, "needs two of this set's 3 axes"), (uv.Polytope([1, 1], 0), "unbounded")):
         with pytest.raises(uv.InputError, match=message):
             values.to_shapely()
+
+
+@pytest.mark.parametrize("spelling", ["network", "static"])
+def test_a_region_whose_heading_crosses_pi_is_one_component(spelling):
+    tunnel = uv.Polygon([(0, -4), (3, -4), (3, 0), (12, 0), (12, 7), (9, 7), (9, 3), (0, 3)])
+    beams, model = np.radians([90, 0, -90]), uv.Network()
+
+    def scan(x, y, heading):
+        return tunnel.ray(x, y, heading + beams) + uv.Box(-0.3, 0.3)
+
+    readings = tunnel.ray(1.6, 1.4, 0.05 + beams)
+    if spelling == "static":
+        start = {"x": {}, "y": {}, "heading": uv.angle()}
+        posterior = uv.infer(uv.System(start, sensors={"d": scan}, always=tunnel), {"d": [readings]})
+    else:
+        model.add(["x", "y"], tunnel)
+        model.add("heading", uv.angle())
+        model.add("d", scan)
+        posterior = uv.infer(model, {"d": readings})
+    parts = posterior.set("x", "y", "heading", resolution=0.05).components()
+    poses = [1.6, 1.4, 0.05], [10.4, 1.6, 0.05 - math.pi], [10.4, 1.6, 3.14]
+    held = sorted([part.contains(pose) for pose in poses] for part in parts)
+    assert held == [[False, True, True], [True, False, False]]
+    assert len(posterior.set("heading", resolution=0.05).components()) == 2
+
+
+def test_headings_that_a_finite_node_chooses_join_across_pi():
+    net = uv.Network()
+    net.add("side", uv.Finite([-1, 0, 1]))
+    net.add("heading", lambda side: uv.angle(3 * side + uv.Box(-0.2, 0.2)))
+    assert len(uv.infer(net, {}).set("heading").components()) == 2

@@ -111,6 +111,10 @@ class StaticPosterior(Posterior):
         super().__init__(problem)
         self._static, self.unused = static, unused
 
+    def _angles(self, name: str) -> list[int]:
+        state = self._static.system.states.get(name)
+        return [0] if state and state.angle else super()._angles(name)
+
     def _estimated(self, problem: Problem, settings: Settings) -> Estimate | None:
         return _with_outputs(self._static, problem, lambda core: estimate(core, settings))
 

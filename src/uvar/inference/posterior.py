@@ -1,6 +1,8 @@
 """The answers that `infer` gives about sets."""
 
+import copy
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ from uvar.inference.contradictions import Contradiction
 from uvar.inference.estimates import Estimate, Settings, checked_start, estimate
 from uvar.inference.pools import Pool, pools_of
 from uvar.inference.problem import Problem
-from uvar.models.network import Names, Network
+from uvar.models.network import Names, Network, angles_of
 from uvar.sets.base import Set
 
 _NO_PROBABILITIES = (
@@ -116,11 +118,25 @@ class Posterior:
         nodes, rest = self._problem.needed(names)
         if verdict := self._is_any_empty(rest):
             return possible.nothing(self._problem, names)
-        return possible.values(self._problem, nodes, names, exact=verdict is False)
+        return self._marked(possible.values(self._problem, nodes, names, exact=verdict is False), names)
+
+    def _angles(self, name: str) -> list[int]:
+        return angles_of(self.network, name)
+
+    def _marked(self, found: Set, names: Sequence[str]) -> Set:
+        """The set, knowing which of its axes are angles."""
+        shapes, angles, start = self._problem.shapes, list[int](), 0
+        for name in names if shapes.keys() >= {*names} else ():
+            angles += [start + k for k in self._angles(name)]
+            start += math.prod(shapes[name])
+        if angles:
+            found = copy.copy(found)
+            found._angles = (*angles,)
+        return found
 
     def _marginal(self, name: str) -> Set:
         shared = self._pools[name].set(name, self._joint) if name in self._pools else None
-        return self._joint([name]) if shared is None else shared
+        return self._joint([name]) if shared is None else self._marked(shared, [name])
 
     @functools.cached_property
     def _pools(self) -> dict[str, Pool]:

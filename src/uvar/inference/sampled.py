@@ -19,7 +19,8 @@ from uvar.inference.probable import Probable
 from uvar.inference.sampling import Sampler, scaled
 from uvar.inference.sampling_batches import Batch
 from uvar.inference.sampling_mixture import effective
-from uvar.inference.sampling_steps import angles_of, naming, steps_of
+from uvar.inference.sampling_steps import naming, steps_of
+from uvar.models.network import angles_of
 from uvar.models.nodes import Node
 from uvar.sets.values import generator
 from uvar.solvers.elimination import Factor

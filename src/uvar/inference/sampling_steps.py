@@ -14,7 +14,7 @@ from uvar.inference.observed import Observed
 from uvar.inference.sampling_batches import Batch, Case
 from uvar.inference.sampling_flat import Frame
 from uvar.inference.sampling_formulas import FAR, Outline
-from uvar.models.network import Network
+from uvar.models.network import Network, angles_of
 from uvar.models.nodes import Key, Node
 from uvar.sets.box import Box
 from uvar.sets.near import Near
@@ -195,16 +195,6 @@ def steps_of(nodes: Sequence[Node], observed: Observed, spread: float) -> list[S
             else Numbers(members, cases, observed)
         )
     return steps
-
-
-def angles_of(network: Network, name: str) -> list[int]:
-    """The places of a continuous name's items that count modulo 2 pi."""
-    node = network.nodes[name]
-    sizes = [math.prod(network.shapes[own]) for own in node.values]
-    start, size = sum(sizes[: node.values.index(name)]), math.prod(network.shapes[name])
-    return sorted(
-        {k - start for case in node.cases.values() if case for k in case.angles if 0 <= k - start < size}
-    )
 
 
 @contextlib.contextmanager

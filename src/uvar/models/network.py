@@ -1,5 +1,6 @@
 """A Bayesian uncertainty network: a directed acyclic graph with a map at each node."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -200,6 +201,16 @@ class Network:
             if others := tuple(name for name in self.nodes if name not in below and name not in node.parents):
                 found.append(Independence(node.names, others, node.parents))
         return found
+
+
+def angles_of(network: Network, name: str) -> list[int]:
+    """The places of a continuous name's items that count modulo 2 pi."""
+    node = network.nodes[name]
+    sizes = [math.prod(network.shapes[own]) for own in node.values]
+    start, size = sum(sizes[: node.values.index(name)]), math.prod(network.shapes[name])
+    return sorted(
+        {k - start for case in node.cases.values() if case for k in case.angles if 0 <= k - start < size}
+    )
 
 
 def _listed(names: Any) -> tuple[Any, ...]:

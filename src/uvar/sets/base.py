@@ -39,6 +39,8 @@ class Set(Uncertain, Exportable):
     Inside a model's function, each use of a set in arithmetic is a fresh point of it.
     """
 
+    _angles: tuple[int, ...] = ()  # the axes on which `components` counts modulo 2 pi
+
     def region(self) -> Region:
         """The set as conditions on a tape of its own."""
         raise NotImplementedError

@@ -11,6 +11,7 @@ from uvar.compiled import Flags, Floats, Ints
 from uvar.sets.near import Near
 
 _MAX_CUTS = 100_000
+TURN = 2 * np.pi + np.array([-1e-9, 1e-9])  # with room for the rounding of an angle plus it
 
 
 def hull(boxes: Floats | Sequence[Floats]) -> Floats | None:

@@ -118,7 +118,7 @@ class Paving(Set):
 
     def components(self) -> Sequence[Set]:
         everything, found = self.outer, []
-        labels = touching(everything)
+        labels = _groups(everything, self._angles)
         if not labels.any():
             return [] if self.is_empty() else [self]
         order = np.argsort(labels, kind="stable")
@@ -127,6 +127,7 @@ class Paving(Set):
             part = object.__new__(Paving)
             part._paved = self._paved.take(members[inside], members[~inside] - len(self.inner))
             part.shape, part.kind = self.shape, self.kind if inside.all() else "outer"
+            part._angles = self._angles
             if self._whole is not None:
                 part._whole, part._among = self._source, (everything, members)
             found.append(part)
@@ -163,6 +164,21 @@ class Paving(Set):
 
     def _sliced(self, axes: list[int], values: Near, rest: list[int]) -> Set:
         return self._source._sliced(axes, values, rest)
+
+
+def _groups(given: Floats, angles: Sequence[int]) -> Ints:
+    """A label for each box, shared by those that a chain of touching boxes joins, across any angle's seam."""
+    every, owners = given, np.arange(len(given))
+    for axis in angles:
+        turned = every.copy()
+        turned[:, axis] += boxes.TURN
+        near = turned[:, axis, 0] <= every[:, axis, 1].max(initial=-np.inf)
+        every, owners = np.concatenate([every, turned[near]]), np.append(owners, owners[near])
+    labels = touching(every)
+    while len(apart := np.flatnonzero(labels != labels[owners])):
+        pair = labels[[apart[0], owners[apart[0]]]]
+        labels[labels == pair.max()] = pair.min()
+    return labels[: len(given)]
 
 
 def _read(given: Any) -> tuple[Floats, Floats, Shape | None]:

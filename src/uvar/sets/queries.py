@@ -142,4 +142,6 @@ def pave(values: Set, resolution: ArrayLike | None) -> Paving:
         if widths.size not in (1, values.dimension) or not (widths > 0).all():
             raise InputError(f"the resolution must be a positive width, or one an axis, but got {widths}")
         widths = widths.ravel() * np.ones(values.dimension)
-    return Paving._of(paving.pave(values._fenced, widths), values._plain())
+    found = Paving._of(paving.pave(values._fenced, widths), values._plain())
+    found._angles = values._angles
+    return found

@@ -76,7 +76,11 @@ class Union(Set):
     def components(self) -> Sequence[Set]:
         groups: list[list[Set]] = []
         for piece in (piece for part in self.parts for piece in part.components()):
-            touched = [group for group in groups if any(_may_touch(piece, other) for other in group)]
+            copies = [piece]
+            for unit in np.eye(self.dimension)[[*self._angles]]:
+                turn = Box(*(unit.reshape(self.shape) * end for end in boxes.TURN))
+                copies += [turned for own in copies for turned in (own + turn, own - turn)]
+            touched = [g for g in groups if any(_may_touch(a, b) for a in copies for b in g)]
             groups = [group for group in groups if not any(group is other for other in touched)]
             groups.append([*itertools.chain(*touched), piece])
         return [union(group, self.shape) for group in groups]
