@@ -116,7 +116,7 @@ def test_stuck_sensor(run):
 
 def test_tunnel(run):
     """Half a turn about its middle maps the tunnel onto itself, and the true pose onto the other answer."""
-    found, poses = run("tunnel"), [[1.6, 1.4, 0.05], [10.4, 1.6, 0.05 + np.pi]]
+    found, poses = run("tunnel"), [[1.6, 1.4, 0.05], [10.4, 1.6, 0.05 - np.pi]]
     whole = found.posterior.set("place", "heading", resolution=0.05).components()
     for parts, size in ((found.regions, 2), (sorted(whole, key=lambda part: part.bounds().lo[0]), 3)):
         assert [[part.contains(pose[:size]) for pose in poses] for part in parts] == [

@@ -39,6 +39,7 @@ def test_every_source_gives_the_same_polygon(tmp_path):
     collection = {"type": "FeatureCollection", "features": [*map(feature, (label, None, SHAPE))]}
     sources = [SHAPE, shapely.force_3d(SHAPE.reverse()), shapely.MultiPolygon([SHAPE]), collection, floor()]
     found = [*map(uv.Polygon, sources), uv.Polygon(np.repeat(OUTLINE, 2, axis=0), HOLES)]
+    found.append(uv.Polygon(SHAPE.exterior.coords, [ring.coords for ring in SHAPE.interiors]))
     for encoding in ("utf-8-sig", "utf-16"):
         (tmp_path / "floor.GeoJSON").write_text(json.dumps(collection), encoding=encoding)
         found.append(uv.load(tmp_path / "floor.GeoJSON"))
@@ -303,3 +304,27 @@ def test_headings_that_a_finite_node_chooses_join_across_pi():
     net.add("side", uv.Finite([-1, 0, 1]))
     net.add("heading", lambda side: uv.angle(3 * side + uv.Box(-0.2, 0.2)))
     assert len(uv.infer(net, {}).set("heading").components()) == 2
+
+
+@pytest.mark.parametrize("capped", [lambda d: np.minimum(d, 8), lambda d: np.where(d < 8, d, 8)])
+def test_estimates_take_a_capped_ray_that_meets_no_wall(capped):
+    crate, net = uv.Polygon([(5, -1), (6, -1), (6, 1), (5, 1)]), uv.Network()
+
+    def scan(p):
+        return capped(crate.ray(*p, np.array([0, 1.5]))) + uv.Box(-0.1, 0.1)
+
+    net.add("p", start := uv.Box([-1, -0.5], [1, 0.5]))
+    net.add("d", scan)
+    assert uv.infer(net, {"d": [5, 8]}).point_estimate()["p"] == pytest.approx([0, 0], abs=1e-3)
+    system = uv.System(start, lambda p: p + uv.Box([0.2, -0.1], [0.4, 0.1]), {"d": scan})
+    assert uv.trajectory(system, {"d": [[5, 8], [4.7, 8]]}).estimate[:, 0] == pytest.approx(
+        [0, 0.3], abs=1e-3
+    )
+
+
+def test_always_takes_geojson_and_start_says_that_it_does_not():
+    given, start = feature(SHAPE), {"x": {}, "y": {}}
+    for always in (given, {("x", "y"): given}):
+        assert len(uv.System(start, always=always).confines[0].rings) == 3
+    with pytest.raises(uv.InputError, match=r"start needs a Box.*always="):
+        uv.System(floor())

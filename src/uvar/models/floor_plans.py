@@ -44,12 +44,16 @@ class FloorPlan:
 Confinement = tuple["Polygon", Entry]
 
 
+def _is_geojson(value: Any) -> bool:
+    return isinstance(value, Mapping) and isinstance(value.get("type"), str)
+
+
 def read_maps(maps: Entry) -> Iterator[tuple[str, "Polygon", Entry]]:
     """Each map's name and polygon, and its entry with the states that always lie in it, if any."""
     for name, item in maps.names():
         from uvar.sets.polygon import Polygon
 
-        is_table = isinstance(item.value, Mapping) and "type" not in item.value
+        is_table = isinstance(item.value, Mapping) and not _is_geojson(item.value)
         keys = item.only("polygon", "holes", "always") if is_table else item.having({"polygon": item.value})
         if (given := keys["polygon"].value) is None:
             raise item.fail('expected a map, as in { path = "floor.geojson" } or { polygon = [[0, 0], ...] }')
@@ -63,7 +67,8 @@ def read_maps(maps: Entry) -> Iterator[tuple[str, "Polygon", Entry]]:
 
 def split_always(always: Entry) -> tuple[Entry, list[Confinement]]:
     """The bounds among what the states always lie in, and then the polygons."""
-    given = always.value if isinstance(always.value, Mapping | None) else {None: always.value}
+    is_table = isinstance(always.value, Mapping | None) and not _is_geojson(always.value)
+    given = always.value if is_table else {None: always.value}
     bounds, polygons = {}, []
     for key, value in (given or {}).items():
         item = (
@@ -72,6 +77,10 @@ def split_always(always: Entry) -> tuple[Entry, list[Confinement]]:
             else always.child(", ".join(map(str, key)) if type(key) is tuple else str(key), key)
         )
         try:
+            if _is_geojson(value):
+                from uvar.sets.polygon import Polygon
+
+                value = Polygon(value)
             value = as_set(value)
         except InputError as error:
             raise item.fail(str(error)) from None
@@ -82,7 +91,7 @@ def split_always(always: Entry) -> tuple[Entry, list[Confinement]]:
         else:
             raise item.fail(
                 f"expected a Polygon, or a Box for each state by its name, but got {value!r:.80}; "
-                "uv.Polygon(...) makes one from GeoJSON, or round any set in the plane"
+                "uv.Polygon(...) makes one round any set in the plane"
             )
     return always.having(bounds), polygons
 

@@ -77,6 +77,8 @@ class System:
         if isinstance(start, Box) or is_random(start) or is_listed(start):
             vector = _vector_name([moves, *senses.values()])
             start, always = {vector: start}, {vector: always} if isinstance(always, Box) else always
+        elif hasattr(type(start), "__geo_interface__"):
+            raise InputError("start needs a Box, as a set's bounds() is; to keep to a map, add always=MAP")
         bounds, polygons = floor_plans.split_always(entry("always", always))
         states, results = entry("state", start), entry("outputs", outputs)
         if isinstance(start, Mapping) and start and all(map(is_listed, start.values())):

@@ -91,6 +91,7 @@ def _listed(source: Any, key: str, place: str) -> Any:
 
 def _ring(given: Any, place: str) -> tuple[Floats, float]:
     """Its vertices, less any height, and their largest error."""
+    given = np.asanyarray(given) if hasattr(given, "__array__") else given  # a frame, or Shapely's `coords`
     if not isinstance(given, list | tuple | np.ndarray) or getattr(given, "ndim", 1) == 0:
         raise InputError(f"{place}: expected a list of vertices [x, y], but got {given!r:.80}")
     numbers = []

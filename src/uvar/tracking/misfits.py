@@ -196,7 +196,8 @@ class Misfits:
         tests = {s: Variable("known", f"?{s}") for s in reach if reach[s] and tape.nodes[s].op == "less"}
         for slot in tests:
             (a, b), margin = (Expr(tape, arg) for arg in tape.nodes[slot].args), Variable("noise", f"?{slot}")
-            roots.append(a.at(slot).apply("where", b - a, a - b) - a.at(tape.variable(margin)))
+            lead = a.at(slot).apply("where", b - a, a - b) - a.at(tape.variable(margin))
+            roots.append((-lead).apply("less", -1e300).apply("where", 0, lead))  # a ray may be endless
             bounds[margin] = (0, math.inf)
         answers = {slot: tape.variable(flag) for slot, flag in tests.items()}
         roots = [root.at(tape.substitute(root.slot, answers)) for root in roots]

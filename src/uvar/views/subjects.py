@@ -16,8 +16,7 @@ from uvar.distributions.discrete import Categorical
 from uvar.errors import InputError
 from uvar.inference.posterior import Posterior
 from uvar.inference.probable import Probable
-from uvar.inference.sampling_steps import angles_of
-from uvar.models.network import Network
+from uvar.models.network import Network, angles_of
 from uvar.sets.base import Set
 from uvar.sets.finite import Finite
 from uvar.sets.mixed import Mixed

@@ -10,6 +10,7 @@ from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Tape
 
 _MAX_KNOTS = 64  # a finer curve is nearly smooth as it is
+_FAR = 1e100  # stands for the length of a ray that meets no wall
 
 
 class Softened:
@@ -26,12 +27,14 @@ class Softened:
         self.biases: list[int] = []
         self.gaps: dict[int, int] = {}  # by the comparison's slot
         self.copies: dict[int, int] = {}
-        varying = set[int]()
+        varying, self._endless = set[int](), set[int]()
         for slot in tape.ancestors(roots):
             op, args, data = tape.nodes[slot]
             self.copies[slot] = slot
             if op == "variable" or not varying.isdisjoint(args):
                 varying.add(slot)
+            if op == "ray" or not self._endless.isdisjoint(args):
+                self._endless.add(slot)
             if args and slot in varying:
                 copies = [Expr(tape, self.copies[arg]) for arg in args]
                 self.copies[slot] = self._rewritten(
@@ -43,6 +46,8 @@ class Softened:
         op, _, curve = tape.nodes[slot]
         if any(tape.nodes[x.slot].op == "number" and math.isinf(tape.nodes[x.slot].data.value) for x in args):
             return plain
+        if slot in self._endless and op in ("less", "minimum", "maximum"):
+            a, b = (x.apply("minimum", _FAR).apply("maximum", -_FAR) for x in (a, b))
         if op == "less":
             self.biases.append(fresh(tape))
             self.gaps[slot] = (a - b).slot
