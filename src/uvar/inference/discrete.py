@@ -81,10 +81,17 @@ class Discrete(Probable):
         """
         self._refuse_scales(within, psi)
         plan = self._plan
-        totals, _, scratch = plan.sweep(tree := plan.tree(self._given.pattern, None), COSTS, self._given)
+        totals, _, scratch = plan.sweep(
+            tree := plan.tree(self._given.pattern, None, True), COSTS, self._given
+        )
         self._check(totals[0])
         tree.cheapest(plan.tables(COSTS), scratch, states := self._given.states[0].copy())
-        codes = states.tolist()
+        codes, cost = states.tolist(), 0.0 - float(totals[0])
+        for k in plan.followers(self._given.pattern):
+            *parents, v = plan.families[k]
+            row = plan.factors[k].table[tuple([codes[parent] for parent in parents])].tolist()
+            states[v] = codes[v] = row.index(top := max(row))
+            cost -= math.log(top)
         found = Estimate(
             {
                 n: plain(own[codes[v]])
@@ -94,7 +101,7 @@ class Discrete(Probable):
         )
         shares = plan.tables(COSTS)[plan.entries(states)][plan.owners]
         found.scales = dict(zip(plan.names, shares.tolist(), strict=True))
-        found.cost, found.optimum = 0.0 - float(totals[0]), "global"
+        found.cost, found.optimum = cost, "global"
         return found
 
     def sample(self, n: int, rng: np.random.Generator | int | None = None) -> dict[str, Any]:

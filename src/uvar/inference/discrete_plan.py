@@ -13,7 +13,7 @@ from uvar.distributions.discrete import States
 from uvar.errors import InputError
 from uvar.models.network import Network
 from uvar.models.nodes import Node
-from uvar.solvers.junction.layout import AT, FIRST, PROBE, TABLE, WEIGHTS
+from uvar.solvers.junction.layout import AT, FIRST, PROBE, SIZE, TABLE, WEIGHTS
 from uvar.solvers.junction.ordering import HOPELESS
 from uvar.solvers.junction.semirings import SUMS, WIDE, Semiring, narrowed
 from uvar.solvers.junction.tree import Scopes, Swept, Tree
@@ -61,7 +61,7 @@ class Plan:
         self.scopes.lows[: len(nodes)] = np.minimum.reduceat(np.where(chances > 0, chances, 1), starts)
         self.tables = functools.cache(lambda semiring: semiring.encode(chances))
         keep = functools.lru_cache(min(256, 3 + 20_000 // (1 + len(nodes))))  # fewer, the larger they are
-        self.tree, self.covers = keep(self._tree), keep(self._covers)
+        self.tree, self.covers, self.followers = keep(self._tree), keep(self._covers), keep(self._followers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan, (self.nodes, self.states)
@@ -102,11 +102,29 @@ class Plan:
             answers[rows] = narrowed(wide)
         return totals, answers
 
-    def _tree(self, pattern: Pattern, joint: tuple[int, ...] | None) -> Tree:
-        """The tree for a joint distribution, which may be of nothing; or with None, for all the nodes."""
-        nodes = range(len(self.nodes)) if joint is None else self.needed(pattern, joint)
-        scopes = self._scopes(pattern, nodes, ())
+    def _tree(self, pattern: Pattern, joint: tuple[int, ...] | None, explains: bool = False) -> Tree:
+        """The tree for a joint distribution, which may be of nothing; or with None, for all the nodes.
+
+        One that `explains` leaves out the followers.
+        """
+        wanted = self._uneven if explains else range(len(self.names)) if joint is None else joint
+        scopes = self._scopes(pattern, self.needed(pattern, wanted), ())
         return Tree(scopes.probing(joint) if joint else scopes, self._known(pattern), _HOPE)
+
+    @functools.cached_property
+    def _uneven(self) -> list[int]:
+        """A variable of each node but those whose best state is as probable under any parents."""
+        items, chances = self.scopes.items[: len(self.nodes)], self.tables(SUMS)
+        sizes = self.scopes.sizes[[family[-1] for family in self.families]]
+        rows = np.repeat(sizes, counts := items[:, SIZE] // sizes)
+        tops, firsts = np.maximum.reduceat(chances, rows.cumsum() - rows), counts.cumsum() - counts
+        is_even = np.maximum.reduceat(tops, firsts) == np.minimum.reduceat(tops, firsts)
+        listed = zip(self.nodes, self.families, is_even.tolist(), strict=True)
+        return [family[-1] for node, family, even in listed if node.names[1:] or not even]
+
+    def _followers(self, pattern: Pattern) -> list[int]:
+        """The nodes that have no say in an explanation. Each takes its best state, once its parents have."""
+        return sorted({*range(len(self.nodes))} - self.needed(pattern, self._uneven))
 
     def _covers(self, pattern: Pattern, wanted: tuple[int, ...] | None) -> list[Cover]:
         """Trees that between them give these variables' marginals, by default those of all unknown ones.
