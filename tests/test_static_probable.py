@@ -71,7 +71,11 @@ def test_impossible_rows_are_dropped_and_named(run, prior):
     found = json.loads(result.stdout)
     assert (result.exit_code, found["status"], found["rows"]) == (3, "conflict", 2)
     assert "cannot all fit the model" in result.stderr
-    kept = [k for k in range(4) if not any(str(k + 2) in name for name in found["conflicts"][0]["readings"])]
+    kept = [
+        k
+        for k in range(4)
+        if not any(name.endswith(str(k + 2)) for name in found["conflicts"][0]["readings"])
+    ]
     assert abs(Y - 1 - found["estimate"]["b"] * X)[kept].max() <= 0.11 + 1e-9
 
 

@@ -7,10 +7,11 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from uvar.compiled import Floats, Ints
 from uvar.distributions.base import Distribution
 from uvar.errors import InputError
 from uvar.files.given import sorted_out
@@ -27,7 +28,7 @@ from uvar.models.nodes import are_convex
 from uvar.models.static import RandomStatic, Static
 from uvar.models.system import System
 from uvar.tape.evaluation import at_points
-from uvar.tape.graph import NamedCurve, Variable
+from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.views.report import COVERAGE, ProbableReport, Report, turned
 
 if TYPE_CHECKING:
@@ -70,38 +71,78 @@ def static_posterior(
         )
     if options["samples"] is not None and not is_probable:
         raise InputError('samples are for engine="probable"')
-    kind = RandomStatic if is_probable else Static
     readings, tables = sorted_out(system, given, data is not None)
     sensors = [*(tables if data is None else system.sensors)]
     unused = [f"the sensor {name} has no data" for name in system.sensors if name not in sensors]
+    curves: Mapping[NamedCurve, Curve] = {}
+    rows: list[_Rows] = []
     if sensors or any(isinstance(node.data, NamedCurve) for node in system.tape.nodes):
         from uvar.files.log import Log  # Arrow is slow to import
 
         log = Log(system, tables if data is None else data, static=sensors)
-        static = kind(system, log.curves, readings)
-        _add_rows(static, log)
+        curves, rows = log.curves, _rows_of(log)
         unused += log.notes.skipped.messages()
-    else:
-        static = kind(system, {}, readings)
     if is_probable:
-        return ProbableStatic(static, static.evidence, unused, options)
+        return ProbableStatic(_Networks(system, curves, readings, rows), None, unused, options)
+    static = _with_rows(Static(system, curves, readings), rows)
     if outliers:
         static.budgets.clear()
         static.allow(static.rows, int(outliers))
     return StaticPosterior(Problem(static.network, static.evidence, static.budgets), static, unused)
 
 
-def _add_rows(static: Static, log: "Log") -> None:
+class _Rows(NamedTuple):
     """A row is named after its file and line, and its sensor too if several read that file."""
-    labels = Counter(stream.label for stream in log.sensors)
+
+    sensor: str
+    label: str
+    suffix: str
+    lines: Ints
+    values: Floats
+
+    def names(self) -> list[str]:
+        names, seen = [], dict[int, int]()  # a message may have several rows
+        for line in self.lines.tolist():
+            seen[line] = seen.get(line, 0) + 1
+            names.append(self._named(line, seen[line]))
+        return names
+
+    def name(self, row: int) -> str:
+        return self._named(self.lines[row], int(np.sum(self.lines[: row + 1] == self.lines[row])))
+
+    def _named(self, line: int, count: int) -> str:
+        return f"{self.label} {line}{f', row {count}' * (count > 1)}{self.suffix}"
+
+
+def _rows_of(log: "Log") -> list[_Rows]:
+    labels, found = Counter(stream.label for stream in log.sensors), []
     for sensor, label, _, chunks, _ in log.sensors:
-        suffix = f" ({sensor})" * (labels[label] > 1)
-        if parts := [*chunks]:
-            names, seen = [], Counter[int]()  # a message may have several rows
-            for line in (line for part in parts for line in part.lines.tolist()):
-                seen[line] += 1
-                names.append(f"{label} {line}{f', row {seen[line]}' * (seen[line] > 1)}{suffix}")
-            static.add_rows(sensor, names, np.concatenate([part.values for part in parts]))
+        if parts := [(part.lines, part.values) for part in chunks]:
+            lines, values = map(np.concatenate, zip(*parts, strict=True))
+            found.append(_Rows(sensor, label, f" ({sensor})" * (labels[label] > 1), lines, values))
+    return found
+
+
+def _with_rows(static: Static, rows: list[_Rows]) -> Static:
+    for own in rows:
+        static.add_rows(own.sensor, own.names(), own.values)
+    return static
+
+
+class _Networks:
+    """A fit takes its rows as arrays. A node for each is made only when another question needs that."""
+
+    def __init__(
+        self, system: System, curves: Mapping[NamedCurve, Curve], given: Mapping[str, Any], rows: list[_Rows]
+    ) -> None:
+        self._model, self._rows = (system, curves, given), rows
+        self.stacked = stacked = RandomStatic(*self._model)
+        for own in rows:
+            stacked.add_stacks(own.sensor, own.name, own.values)
+
+    @functools.cached_property
+    def whole(self) -> Static:
+        return _with_rows(RandomStatic(*self._model), self._rows)
 
 
 class StaticPosterior(Posterior):
@@ -178,13 +219,28 @@ class StaticPosterior(Posterior):
 class ProbableStatic(Probable):
     """The distribution of a system's states and outputs. `unused` says which of the data had no say."""
 
-    def __init__(self, static: Static, evidence: Mapping[str, Any], unused: list[str], options: Any) -> None:
-        super().__init__(static.network, evidence)
-        self._static, self.unused, self._options = static, unused, options
+    def __init__(
+        self, networks: _Networks, kept: Mapping[str, Any] | None, unused: list[str], options: Any
+    ) -> None:
+        """`kept` is the evidence, if some was dropped."""
+        self._networks, self._kept, self.unused, self._options = networks, kept, unused, options
+        self._was_asked, self._emptiness = False, {}
+
+    @property
+    def _static(self) -> Static:
+        return self._networks.whole
+
+    @property
+    def _evidence(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return self._static.evidence if self._kept is None else self._kept
+
+    @functools.cached_property
+    def _problem(self) -> Problem:  # type: ignore[override]
+        return Problem(self._static.network, self._evidence, 0)
 
     @functools.cached_property
     def _inner(self) -> Any:
-        return engines.infer(self._network, self._evidence, "probable", **self._options)
+        return engines.infer(self._static.network, self._evidence, "probable", **self._options)
 
     @property
     def kind(self) -> str:  # type: ignore[override]
@@ -203,7 +259,7 @@ class ProbableStatic(Probable):
     def _without(self, readings: Collection[str]) -> "ProbableStatic":
         dropped = {*readings}
         evidence = {name: value for name, value in self._evidence.items() if name not in dropped}
-        return ProbableStatic(self._static, evidence, self.unused, self._options)
+        return ProbableStatic(self._networks, evidence, self.unused, self._options)
 
     def marginals(self) -> dict[str, Any]:
         return {**self._inner.marginals()}
@@ -220,10 +276,10 @@ class ProbableStatic(Probable):
     ) -> Estimate:
         """The most probable states, and the outputs that follow. With a `start`, the mode near there."""
         self._refuse_scales(within, psi)
-        guesses = {
-            n: x for n, x in checked_start(self._problem, start).items() if n in self._static.system.states
-        }
-        found = _with_outputs(self._static, self._problem, lambda core: most_probable(core, guesses))
+        static = self._networks.stacked
+        problem = Problem(static.network, static.evidence, 0) if self._kept is None else self._problem
+        guesses = {n: x for n, x in checked_start(problem, start).items() if n in static.system.states}
+        found = _with_outputs(static, problem, lambda core: most_probable(core, guesses))
         assert found is not None
         return found
 

@@ -57,10 +57,13 @@ def pieces(mechanism: Mechanism) -> list[Piece]:
 
 
 def _behind(mechanism: Mechanism, slot: int) -> list[int]:
-    slots, laws = mechanism.tape.ancestors([slot]), mechanism.laws
-    while more := {p for own in slots if own in laws for p in laws[own].parameters}.difference(slots):
-        slots = mechanism.tape.ancestors([*slots, *more])
-    return slots
+    nodes, laws, seen = mechanism.tape.nodes, mechanism.laws, {slot}
+    for own in (queue := [slot]):
+        for other in laws[own].parameters if own in laws else nodes[own][1]:
+            if other not in seen:
+                seen.add(other)
+                queue.append(other)
+    return sorted(queue)
 
 
 def _is_fixed(law: Law) -> bool:
@@ -88,18 +91,24 @@ class Group:
 
     def finished(self) -> Formulas:
         (mechanism, places, _, leaves, _), tape = self.piece, Tape()
-        self.tape, self.count, slots = tape, len(self.members), []
+        self.tape, slots, members = tape, [], self.members
+        listed: Any = zip(*members, strict=True)
+        self.count = len(members)
+        if members[0] and np.ndim(members[0][-1]):  # each stands for many
+            stacks = [np.broadcast_arrays(*member) for member in members]
+            listed = [np.concatenate(column) for column in zip(*stacks, strict=True)]
+            self.count = len(listed[0])
         self.known: dict[Variable, Floats] = {}
         self.columns: dict[int, Ints] = {}  # by slot, the places of an item that varies
-        for k, column in enumerate(zip(*self.members, strict=True)):
-            if type(column[0]) is int:
+        for k, column in enumerate(map(np.array, listed)):
+            if column.dtype != float:
                 slots.append(tape.variable(Variable("state", str(k))))
-                self.columns[slots[-1]] = np.array(column)
-            elif min(column) == max(column):
-                slots.append(tape.number(Number(*[column[0]] * 3)))
+                self.columns[slots[-1]] = column
+            elif column.min() == column.max():
+                slots.append(tape.number(Number(*[column.item(0)] * 3)))
             else:
                 slots.append(tape.variable(variable := Variable("known", str(k))))
-                self.known[variable] = np.array(column)
+                self.known[variable] = column
         angles = tuple(k for k, place in enumerate(places) if place in mechanism.angles)
         part = dataclasses.replace(
             mechanism, values=tuple(mechanism.values[k] for k in places), angles=angles

@@ -13,7 +13,7 @@ from uvar.inference.mode_groups import Group, Item, Piece, pieces
 from uvar.inference.problem import Problem
 from uvar.models.maps import Map, Shift
 from uvar.models.nodes import Node
-from uvar.models.templates import Drawn
+from uvar.models.templates import Drawn, Stack
 from uvar.tape.calculus import derivative
 from uvar.tape.conditions import Condition, Region, Within, flattened, fresh
 from uvar.tape.expr import Expr, fold, lift
@@ -57,7 +57,9 @@ class Joint:
             law, fence = (laws or {}).get(node, node), node.case(states)
             if law.table is not None and law.cases and not (self._takes_sets and law.values):
                 self._add_choice(law, states, given)
-            elif (case := law.case(states)) is not None:
+            elif isinstance(case := law.case(states), Stack):
+                self._add_stack(case, given, problem.values[node.names[0]])
+            elif case is not None:
                 self._add_values(law, case, given)
             if law is not node and fence is not None:
                 self._confine(
@@ -112,8 +114,20 @@ class Joint:
             if name in self.problem.limits:
                 self._add_limits(self.problem.limits[name].cases[()], self.items[name])
 
-    def _add_draws(self, mechanism: Mechanism, arguments: dict[int, Item], own: list[Any]) -> None:
-        """Fills in the items that `own` lacks."""
+    def _add_stack(self, case: Stack, given: list[Item], readings: Floats) -> None:
+        mechanism = case.general
+        if all(len(piece.draws) >= len(piece.places) for piece in pieces(mechanism)):
+            rows, count = [[*case.known, *readings.T]], len(readings)
+        else:  # a row has equations, and perhaps variables, of its own
+            rows, count = np.column_stack([*case.known, readings]).tolist(), 1
+        for row in rows:
+            arguments = dict(zip(mechanism.arguments, given + row, strict=False))
+            self._add_draws(mechanism, arguments, row[len(case.known) :], count)
+
+    def _add_draws(
+        self, mechanism: Mechanism, arguments: dict[int, Item], own: list[Any], rows: int = 1
+    ) -> None:
+        """Fills in the items that `own` lacks. With several `rows`, it lacks none."""
         if mechanism not in self._pieces:
             self._pieces[mechanism] = pieces(mechanism)
         for piece in self._pieces[mechanism]:
@@ -125,7 +139,7 @@ class Joint:
                     for k, place in zip(free, places, strict=True):
                         own[k] = place
                 self._add(piece, arguments, [own[k] for k in piece.places])
-                self.atoms += max(len(piece.places) - dense, 0)
+                self.atoms += rows * max(len(piece.places) - dense, 0)
             else:
                 self._add_tied(piece, arguments, own)
 

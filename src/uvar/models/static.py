@@ -1,18 +1,19 @@
 """A system that has no motion, with its rows of data, as a network with evidence."""
 
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.models.entries import UNBOUNDED
 from uvar.models.generative import Generative
 from uvar.models.maps import Relation
 from uvar.models.network import Network
 from uvar.models.nodes import Node
 from uvar.models.system import System
-from uvar.models.templates import Drawn, Filled, Template, filled_in, state_map
+from uvar.models.templates import Drawn, Filled, Stack, Template, filled_in, state_map
 from uvar.sets.box import Box
 from uvar.tape.conditions import fresh
 from uvar.tape.graph import Curve, NamedCurve
@@ -31,24 +32,15 @@ class Static:
 
     def add_rows(self, sensor: str, names: Sequence[str], values: Floats) -> None:
         """`values` is [row, readings and then known columns, lo or hi], with NaN for an empty cell."""
-        part = self.system.sensors[sensor]
-        equations, columns = [*part.equations.values()], self.system.known(part)
-        numbers = filled_in(values)
-        readings, known = numbers[:, : len(equations), 0], numbers[:, len(equations) :].swapaxes(0, 1)
-        blurs = (numbers[:, : len(equations)] - readings[..., None]).swapaxes(0, 1)
-        alike: dict[tuple[int, ...], list[int]] = {}  # rows, by the readings that they have
-        for row, gaps in enumerate(np.isnan(readings).tolist()):
-            alike.setdefault(tuple(k for k, gap in enumerate(gaps) if not gap), []).append(row)
-        alike.pop((), None)
-        maps: dict[int, tuple[tuple[int, ...], tuple[str, ...], Relation]] = {}
-        for present, rows in alike.items():
-            own = dict(zip(columns, known[:, rows], strict=True))
-            states, made = self._maps(sensor, present, own, blurs[np.ix_(present, rows)])
-            maps |= {row: (present, states, case) for row, case in zip(rows, made, strict=True)}
-        for row, (present, states, case) in sorted(maps.items()):
-            self._add(names[row], len(present), states, case)
-            self.evidence[names[row]] = readings[row, present if len(present) > 1 else present[0]]
-            self.rows.append(names[row])
+        made: dict[int, tuple[Floats, tuple[str, ...], Relation]] = {}
+        for rows, present, readings, columns, blurs in self._alike(sensor, values):
+            states, maps = self._maps(sensor, present, columns, blurs)
+            points = readings if len(present) > 1 else readings[:, 0]
+            made |= zip(rows.tolist(), zip(points, itertools.repeat(states), maps), strict=True)
+        for row in sorted(made):
+            self.evidence[name := names[row]], states, case = made[row]
+            self._add(name, self.evidence[name].size, states, case)
+            self.rows.append(name)
         if outliers := self.system.outliers.get(sensor):
             span = outliers.of or len(names)
             for start in range(max(len(names) - span, 0) + 1):
@@ -57,6 +49,20 @@ class Static:
     def allow(self, rows: Collection[str], wrong: int) -> None:
         """So many of these rows may be wrong."""
         self.budgets[tuple(row for row in rows if row in self.evidence)] = wrong
+
+    def _alike(
+        self, sensor: str, values: Floats
+    ) -> Iterator[tuple[Ints, list[int], Floats, dict[str, Floats], Floats]]:
+        """Rows that have the same readings: their numbers, which readings, those, columns and blurs."""
+        part, numbers = self.system.sensors[sensor], filled_in(values)
+        count, names = len(part.equations), self.system.known(part)
+        left, has = np.ones(len(values), bool), ~np.isnan(numbers[:, :count, 0])
+        while left.any():
+            rows = np.flatnonzero((has == (pattern := has[left.argmax()])).all(axis=1))
+            left[rows], own = False, numbers[rows].swapaxes(0, 1)
+            if present := np.flatnonzero(pattern).tolist():
+                columns, read = dict(zip(names, own[count:], strict=True)), own[present]
+                yield rows, present, read[..., 0].T, columns, read - read[..., :1]
 
     def _add_unknowns(self) -> None:
         names = [*self.system.states]
@@ -93,6 +99,14 @@ class RandomStatic(Static):
         self._model = Generative(system, curves)
         super().__init__(system, curves, given)
         self.network.is_random = True
+
+    def add_stacks(self, sensor: str, name: Callable[[int], str], values: Floats) -> None:
+        """As `add_rows`, with one node for all the rows that are alike. It has the name of the first."""
+        for rows, present, readings, columns, _ in self._alike(sensor, values):
+            mechanism, states, known = self._part(self._model.sensors[sensor], present)
+            case = Stack(mechanism, [columns[own][:, 0] for own in known])
+            self._add(first := name(rows[0]), 1, states, case)
+            self.evidence[first], self.network.shapes[first] = readings, readings.shape
 
     def _add_unknowns(self) -> None:
         start, names = self._model.start, [*self.system.states]

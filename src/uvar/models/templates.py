@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -147,7 +148,7 @@ class Drawn(Relation):
 
     is_definite, proviso = True, None
 
-    def __init__(self, general: Mechanism, known: list[float]) -> None:
+    def __init__(self, general: Mechanism, known: list[Any]) -> None:
         self.general, self.known, self.angles = general, known, general.angles
 
     @functools.cached_property
@@ -160,6 +161,10 @@ class Drawn(Relation):
     @functools.cached_property
     def region(self) -> Region:  # type: ignore[override]
         return redrawn(self.mechanism, lambda tracer, _, law: anywhere(tracer, law)).region
+
+
+class Stack(Drawn):
+    """Many rows that were read, with an array for each known argument. Only a search for a mode takes it."""
 
 
 def copied(

@@ -14,8 +14,8 @@ Solver = Callable[[Floats], Floats]
 
 def stretched(matrix: Matrix, rows: Floats, columns: Floats | None = None) -> Matrix:
     """The matrix with each row, and perhaps each column, times a factor."""
-    if not sparse.issparse(matrix):
-        return matrix * rows[:, None] * (1 if columns is None else columns)
+    if isinstance(matrix, np.ndarray):
+        return matrix * rows[:, None] if columns is None else matrix * rows[:, None] * columns
     matrix = matrix.tocsr()
     data = (
         matrix.data
