@@ -9,6 +9,7 @@ import numpy as np
 
 from uvar.errors import InputError
 from uvar.inference.branches import Branch, branches, tables
+from uvar.inference.estimate_starts import walked
 from uvar.inference.problem import Problem
 from uvar.inference.programs import program_of
 from uvar.inference.regions import region_of
@@ -134,8 +135,10 @@ def _extend(result: Estimate, problem: Problem, nodes: Sequence[Node], settings:
 
 
 class _Search:
-    def __init__(self, problem: Problem, nodes: Sequence[Node], settings: Settings) -> None:
-        self.problem, self.nodes, self.settings = problem, nodes, settings
+    def __init__(
+        self, problem: Problem, nodes: Sequence[Node], settings: Settings, may_walk: bool = True
+    ) -> None:
+        self.problem, self.nodes, self.settings, self.may_walk = problem, nodes, settings, may_walk
         self.names = [name for node in nodes for name in node.values if name not in problem.values]
         self.has_doubts = False  # some search found no point, where there may be one
 
@@ -162,13 +165,27 @@ class _Search:
         levels = np.array([_level(node, branch) for node in self.nodes]) if psi else np.ones(len(self.nodes))
         if owned := program_of(self.problem, self.nodes, branch, self.names):
             return of_program(*owned, levels, within=within, psi=psi)
-        shapes = self.problem.shapes
-        guess = [np.broadcast_to(start.get(name, np.nan), shapes[name]) for name in self.names]
-        starts = np.concatenate([np.zeros(0), *guess], axis=None)[None][
-            : any(name in start for name in self.names)
-        ]
         region = region_of(self.problem, self.nodes, branch, self.names)
-        if (found := of_region(region, levels, within=within, psi=psi, starts=starts)) is None:
+
+        def searched(start: Mapping[str, Any]) -> Scaled | None:
+            guess = [
+                np.broadcast_to(start.get(name, np.nan), self.problem.shapes[name]) for name in self.names
+            ]
+            starts = np.concatenate([np.zeros(0), *guess], axis=None)[None]
+            return of_region(region, levels, within=within, psi=psi, starts=starts)
+
+        def stretch(problem: Problem, nodes: list[Node], start: dict[str, Any]) -> dict[str, Any] | None:
+            search = _Search(problem, nodes, Settings(within and not start, None, start), may_walk=False)
+            return None if (scaled := search.solved(branch)) is None else search.values(scaled)
+
+        guess = {}
+        if self.may_walk and not branch.options and start.keys().isdisjoint(self.names):
+            guess = walked(self.problem, self.nodes, branch.states, stretch)
+        found = searched(guess or start)
+        # Sets that must grow on average hint at a wrong valley.
+        if guess and found and found.scales.mean() > 1 and (other := searched({})):
+            found = min(found, other, key=lambda own: own.cost)
+        if found is None:
             self.has_doubts = self.has_doubts or not (
                 within and set_of(region, (len(region.outputs),)).is_empty()
             )

@@ -35,9 +35,11 @@ def search(landscape: Landscape, guesses: Floats) -> tuple[Found | None, bool]:
     hull = functools.cache(lambda: paving.bounds(whole))
 
     def samples() -> Floats:
-        return _samples(_stated(whole) if (box := hull()) is None else box)
+        return _samples(stated if (box := hull()) is None else box)
 
-    middle, is_whole = _samples(_stated(whole))[0], {*sides.variables} <= {*sides.region.outputs}
+    stated = _stated(whole)
+    middle = _samples(stated)[0]
+    is_whole = np.isfinite(stated[~np.isin(sides.variables, sides.region.outputs)]).all()
     fills = [middle if is_whole and np.isfinite(guess).all() else samples()[0] for guess in guesses]
     best = _best_from(landscape, [*map(landscape.matching, fills, guesses)])
     if best is None and convex:
