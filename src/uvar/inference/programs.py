@@ -184,7 +184,8 @@ class _Assembly:
             own = Blurred.of(array.reshape(len(values), -1))
             return Blurred(*(np.broadcast_to(x, (count, size)).ravel() for x in (own.value, own.error)))
 
-        self.rows.put(rows, self._columns([*itertools.chain(*map(_VALUES, nodes))]), ones, zeros)
+        own = [*itertools.chain.from_iterable(map(_VALUES, nodes))]
+        self.rows.put(rows, self._columns(own, size if len(own) == count else None), ones, zeros)
         for k, (place, matrix) in enumerate(cases[0].terms):
             columns = self._columns(
                 [node.inputs[place] for node in nodes], math.prod(cases[0].parents[place])
@@ -196,6 +197,7 @@ class _Assembly:
                 i, j = np.nonzero(stack)
                 weights = Blurred.of(-stack[i, j])
                 self.rows.put(i, columns[i // size * stack.shape[1] + j], weights.value, weights.error)
+        cases = cases[:1] if cases.count(cases[0]) == count else cases
         offset = spread([0 if case.offset is None else case.offset for case in cases])
         lo, hi = map(spread, zip(*[case.limits or (0, 0) for case in cases], strict=True))
         is_scaled = np.isfinite(lo.value) & np.isfinite(hi.value) & (lo.value < hi.value)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -249,7 +250,7 @@ def _function(value: Any, parents: Names | None) -> tuple[Callable[..., Any], tu
         if len(listed) > 1 and len(set(listed)) < len(listed):
             raise InputError("a parent is listed twice")
         return (value if callable(value) else lambda *_: value), listed
-    if not callable(value) or is_frozen(value):
+    if type(value) is not FunctionType and (not callable(value) or is_frozen(value)):
         return (lambda: value), ()
     names, count = argument_names(value)
     if count == len(names):

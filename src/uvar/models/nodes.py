@@ -1,5 +1,6 @@
 """One node of a network, traced from a set or from a function of its parents."""
 
+import functools
 import inspect
 import itertools
 import math
@@ -15,6 +16,7 @@ from uvar.errors import InputError
 from uvar.models.deferred import NodeTracer
 from uvar.models.maps import Map, lawful
 from uvar.models.outcomes import MAX_ROWS, Outcome
+from uvar.models.repeats import Repeats
 from uvar.sets.mixed import Mixed
 from uvar.sets.values import Shape
 from uvar.solvers.elimination import Factor
@@ -115,14 +117,29 @@ class Builder:
                 key: self._outcome(function, parents, dict(zip(switches, key, strict=True))) for key in keys
             }
             return self._general(sizes, parents, switches, outcomes)
-        tracer = NodeTracer((*map(self.shapes.__getitem__, parents),))
+        # Large networks spend their time here.
+        shapes = tuple(map(self.shapes.__getitem__, parents))
+        held: list[Any] = []
+        is_plain = len(names) == 1 and sizes[names[0]] is None
+        key = self._repeats.key(function, held) if is_plain else None, shapes
+        if known := self._repeats.get(key):
+            self.shapes[names[0]], cases = known[0]
+            return Node(names, parents, names, parents, cases)
+        tracer = NodeTracer(shapes)
         result = tracer.call(function, *tracer.arguments)
-        # Large linear networks spend their time here.
-        if len(names) == 1 and sizes[names[0]] is None and (shift := tracer.shift(result)):
+        if is_plain and (shift := tracer.shift(result)):
             self.shapes[names[0]] = shift.shape
             self.is_random |= tracer.is_random
-            return Node(names, parents, names, parents, {(): shift})
-        return self._general(sizes, parents, (), {(): Outcome(tracer, result)})
+            node = Node(names, parents, names, parents, {(): shift})
+        else:
+            node = self._general(sizes, parents, (), {(): Outcome(tracer, result)})
+        if key[0] and not node.table:
+            self._repeats.keep(key, function, held, (self.shapes[names[0]], node.cases))
+        return node
+
+    @functools.cached_property
+    def _repeats(self) -> Repeats:
+        return Repeats()
 
     def _general(
         self,
