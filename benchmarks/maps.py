@@ -28,7 +28,7 @@ def tunnel(*names, resolution=None):
     walls = uv.Polygon([(0, -4), (3, -4), (3, 0), (12, 0), (12, 7), (9, 7), (9, 3), (0, 3)])
     net, beams = uv.Network(), np.radians([90, 0, -90])
     net.add("place", walls)
-    net.add("heading", uv.Box(-np.pi / 2, 3 * np.pi / 2))
+    net.add("heading", uv.angle())
     net.add("distances", lambda place, heading: walls.ray(*place, heading + beams) + uv.Box(-0.3, 0.3))
     readings = walls.ray(1.6, 1.4, 0.05 + beams) + np.array([0.1, -0.15, 0.05])
     return uv.infer(net, {"distances": readings}).set(*names, resolution=resolution).components()

@@ -12,6 +12,7 @@ from uvar.solvers.paving.templates import grouped, recorded
 from uvar.tape.assembly import Assembler
 from uvar.tape.conditions import Region, Within, all_of, flattened, leaves
 from uvar.tape.graph import Tape
+from uvar.tape.walls import Walls
 
 # Work is counted, not timed, so that answers repeat. A unit is about a nanosecond on one core.
 DEFAULT_WORK, AMPLE_WORK = 8 * 10**8, 2 * 10**10
@@ -20,6 +21,7 @@ FEW = 16  # variables, up to which all may be split and the dense simplex method
 _COLUMNS = 120
 _FORM_NUMBERS = 1 << 19  # in one batch, so that they stay in the cache
 _CALL = 40_000  # the work that Python does round a batch
+_MAP = 1500  # for each box, the work of a ray or of a test of being inside a map
 
 
 class Problem:
@@ -67,6 +69,8 @@ class Problem:
             np.reshape(constants, (-1, 2)),
         )
         self.conditions = [given[k] for group in groups for k in group.leaves]
+        behind = region.tape.ancestors(c.slot for c in given)
+        self._map_work = _MAP * sum(isinstance(region.tape.nodes[slot].data, Walls) for slot in behind)
         self.tree = Tree.of(top, self.conditions)
         self.leaves = Leaves(
             _table(places, 3),
@@ -134,7 +138,7 @@ class Problem:
         work = examine_all(self.leaves, self.groups, self.bench(), batch, narrowing)
         if narrowing:
             self.tree.settle(states, batch.verdicts)
-        each = 150 + 7 * len(self.conditions) + len(self.tree.children) + 10 * self.size
+        each = 150 + 7 * len(self.conditions) + len(self.tree.children) + 10 * self.size + self._map_work
         return batch, 2 * work + len(boxes) * each + _CALL
 
 
