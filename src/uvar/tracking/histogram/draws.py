@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from uvar.tape.evaluation import at_points
 from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Variable
 from uvar.tape.laws import NORMAL, UNIFORM, Choice, Law, Mechanism
+from uvar.tape.runner import Routines, evaluate
 
 MAX_VARIANTS = 1024
 _NODES = 64  # in all, for the draws that a density leaves over
@@ -107,11 +108,24 @@ class Likelihood:
             (math.log(w), dict(zip(draws, x, strict=True))) for w, x in zip(weights, nodes.T, strict=True)
         ]
 
+    def compiled(self, known: Sequence[int], states: Sequence[int]) -> Callable[[Floats, Floats], Floats]:
+        """As `logs`, from one row of known values and [state, ...] points. It is quicker for many."""
+        routines = Routines(tape := self._density.mechanism.tape)
+        routines.add(self._slots, [*known, *map(tape.variable, self._nodes[0][1])], states)
+        runner = routines.finish()
+
+        def logs(row: Floats, points: Floats) -> Floats:
+            flat = points.reshape(len(points), -1)
+            found = self._mean(lambda draws: [*evaluate(runner, 0, [*row, *draws.values()], flat)])
+            return found.reshape(points.shape[1:])
+
+        return logs
+
     def logs(self, values: Mapping[Variable, Any]) -> Floats:
-        tape, total = self._density.mechanism.tape, self._density.total
+        tape = self._density.mechanism.tape
+        return self._mean(lambda draws: at_points(tape, self._slots, {**values, **draws}))
+
+    def _mean(self, slots: Callable[[dict[Variable, float]], list[Floats]]) -> Floats:
         with np.errstate(all="ignore"):
-            terms = (
-                weight + total(at_points(tape, self._slots, {**values, **draws}))
-                for weight, draws in self._nodes
-            )
+            terms = (weight + self._density.total(slots(draws)) for weight, draws in self._nodes)
             return functools.reduce(np.logaddexp, terms)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.solvers.angles import wrapped
 from uvar.tape.densities import density
 from uvar.tape.expr import lift
@@ -21,6 +21,7 @@ from uvar.tracking.histogram.pieces import Pieces, squared, triangular, whitened
 
 _PROBE = math.sqrt(3)  # in sigmas, which gives a square the right variance
 _NODES = 32  # in a piece, for a sensor that is not Gaussian
+_POINTS = 2**15  # at a time, so that they stay in the cache
 
 
 class Transform:
@@ -57,6 +58,14 @@ class Transform:
 
     def __call__(self, pieces: Pieces, known: Floats) -> Pieces:
         """The values, for each part of the mixture in turn. The pieces' own columns are first in a root."""
+        count, parts = len(pieces.logs), len(self._logs)
+        if count <= (most := _POINTS // ((1 + 2 * (len(pieces.means) + len(self._means))) * parts) + 1):
+            return self._carried(pieces, known)
+        found = [self._carried(pieces.take(slice(k, k + most)), known) for k in range(0, count, most)]
+        whole = _joined([Pieces(*(a.reshape(*a.shape[:-1], parts, -1) for a in own)) for own in found])
+        return Pieces(*(a.reshape(*a.shape[:-2], -1) for a in whole))
+
+    def _carried(self, pieces: Pieces, known: Floats) -> Pieces:
         (size, count), draws = pieces.means.shape, len(self._means)
         inputs = size + draws
         points = np.empty((inputs, 1 + 2 * inputs, len(self._logs), count))
@@ -100,8 +109,9 @@ class Update:
         self._transform = Transform(own, states, known, 0) if values and is_fixed else None
         self._likelihood = None
         if self.order < len(read) or not (self._transform and self._transform.is_gaussian):
-            self._likelihood = Likelihood(density(mechanism, {k: known[k] for k in read}))
-        self._names = [tape.nodes[slot].data for slot in (*known, *states)]
+            self._likelihood = Likelihood(density(mechanism, {k: known[k] for k in read})).compiled(
+                known, states
+            )
         has_tails = any(mechanism.laws[slot].family not in (NORMAL, UNIFORM) for slot in own.draws())
         self._scales = (1, 4, 16) if has_tails else (1,)  # of the noise, in the Kalman updates
 
@@ -113,11 +123,35 @@ class Update:
             for scale in self._scales:
                 guesses.append(_conditioned(size, seen, scale, known[self._smooth], self._transform.angles))
         if self._likelihood:
-            return self._summed(self._likelihood, pieces, guesses, known)
+            return self._summed(pieces, guesses, known)
         return _inside(pieces, guesses[0])
 
-    def _summed(self, likelihood: Likelihood, pieces: Pieces, guesses: list[Pieces], known: Floats) -> Pieces:
-        """Quadrature on the points of each guess and of the piece, weighted by the balance heuristic."""
+    def _summed(self, pieces: Pieces, guesses: list[Pieces], known: Floats) -> Pieces:
+        def summed(which: slice | Ints) -> tuple[Pieces, Floats, Floats]:
+            return self._quadrature(pieces.take(which), [guess.take(which) for guess in guesses], known)
+
+        (size, count), most = pieces.means.shape, _POINTS // (_NODES * (1 + len(guesses)))
+        whole = _joined([summed(slice(k, k + most))[0] for k in range(0, count, most)])
+        # A piece that is left with much of the belief stays as points, a little blurred, to keep its shape.
+        shares = np.nan_to_num(np.exp(whole.logs - np.fmax.reduce(whole.logs)))
+        is_heavy, blur = shares > shares.sum() / 8, min(0.15 * size**1.5, 0.6)
+        if not is_heavy.any():
+            return _inside(pieces, whole)
+        own, logs, points = summed(heavy := np.flatnonzero(is_heavy))
+        point, k = np.nonzero(np.exp(logs - own.logs) > 0)
+        offsets = math.sqrt(1 - blur**2) * points[:, point, k]
+        dots = Pieces(logs[point, k], own.means[:, k] + offsets, blur * own.roots[..., k])
+        found = _joined([whole.take(~is_heavy), dots])
+        return _inside(pieces.take(np.append(np.flatnonzero(~is_heavy), heavy[k])), found)
+
+    def _quadrature(
+        self, pieces: Pieces, guesses: list[Pieces], known: Floats
+    ) -> tuple[Pieces, Floats, Floats]:
+        """On the points of each guess and of the piece, weighted by the balance heuristic.
+
+        Returns the pieces, and each point's log and its offset from its piece's mean.
+        """
+        assert self._likelihood
         size, count = pieces.means.shape
         nodes, eye = _nodes(size), np.eye(size)[..., None]
         shapes = [(np.zeros((size, 1, count)), eye + np.zeros(count))]
@@ -133,7 +167,7 @@ class Update:
             for means, roots in shapes
         ]
         places = pieces.means[:, None] + np.einsum("icn,ckn->ikn", pieces.roots, points)
-        logs = likelihood.logs(dict(zip(self._names, [*known, *places], strict=True)))
+        logs = self._likelihood(known, places)
         # A piece's far tails are no part of the belief, which may have an edge.
         logs = pieces.logs + np.where(
             heights[0] > 1e-11, logs + np.log(heights[0] / sum(heights) / _NODES), -np.inf
@@ -144,16 +178,11 @@ class Update:
         whole = Pieces(
             top + np.log(total), means, triangular(np.einsum("ikn,jkn->ijn", points * weights, points))
         )
-        # A piece that is left with much of the belief stays as points, a little blurred, to keep its shape.
-        shares = np.nan_to_num(np.exp(whole.logs - np.fmax.reduce(whole.logs)))
-        is_heavy, blur = shares > shares.sum() / 8, min(0.15 * size**1.5, 0.6)
-        point, heavy = np.nonzero(is_heavy & (weights > 0))
-        offsets = math.sqrt(1 - blur**2) * points[:, point, heavy]
-        dots = Pieces(logs[point, heavy], means[:, heavy] + offsets, blur * whole.roots[..., heavy])
-        found = Pieces(
-            *(np.concatenate(pair, axis=-1) for pair in zip(whole.take(~is_heavy), dots, strict=True))
-        )
-        return _inside(pieces.take(np.append(np.flatnonzero(~is_heavy), heavy)), found)
+        return whole, logs, points
+
+
+def _joined(parts: Sequence[Pieces]) -> Pieces:
+    return Pieces(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
 def _inside(pieces: Pieces, standard: Pieces) -> Pieces:
