@@ -26,13 +26,10 @@ from uvar.tracking.particles.cloud import FEWEST, Cloud
 from uvar.tracking.particles.draws import Chance, Formulas
 from uvar.tracking.particles.families import written_out
 from uvar.tracking.particles.moves import ALL, Move
-from uvar.tracking.particles.tempering import LogDensity, Prediction, Update, take_in
+from uvar.tracking.particles.tempering import RULED_OUT, STEEP, LogDensity, Prediction, Update, take_in
 from uvar.tracking.timeline import Block, motion_columns, sensor_columns
 
 DEFAULT_COUNT = 10_000
-# The log-density outside a uniform noise's bounds, for each of its widths. It is as good as a density of
-# zero, but its small powers lead the particles towards the bounds.
-_STEEP = -1e100
 _TAIL = (1 - COVERAGE) / 2
 _NOTHING = np.zeros(0)
 
@@ -45,7 +42,7 @@ class _LogDensity:
         outside = Expr(found.mechanism.tape, found.outside)
         formula = outside.at(found.formula)
         if known and outside.tape.exact(outside.slot) != 0:
-            formula = where(outside > 0, _STEEP * outside, formula)
+            formula = where(outside > 0, STEEP * outside, formula)
         self._density, wanted = found, [formula.slot, *found.slots[1:]]
         self.formulas, self._height = Formulas(found.mechanism, wanted, states, known), len(wanted)
 
@@ -186,14 +183,10 @@ class Particles:
         return self._readings[key]
 
     def _weigh(self, block: Block, rows: dict[int, _LogDensity], known: Floats, height: int) -> None:
-        cloud = self._cloud
-
-        def likelihood(points: Floats) -> Floats:
-            return functools.reduce(np.add, (rows[row](known[row], points) for row in rows))
-
-        total = take_in(cloud, Update(likelihood, height, self._prior, self._is_normal, self._again))
+        cloud, terms = self._cloud, [functools.partial(own, known[row]) for row, own in rows.items()]
+        total = take_in(cloud, Update(terms, height, self._prior, self._is_normal, self._again))
         self._prior = None
-        if not total > _STEEP * 1e-20:
+        if not total > RULED_OUT:
             best = {row: np.fmax.reduce(rows[row](known[row], cloud.points), initial=-np.inf) for row in rows}
             row = min(best, key=best.__getitem__)
             raise Collapse(

@@ -5,8 +5,9 @@ powers that add up to 1. Between them the particles are resampled and take Metro
 Del Moral, Doucet and Jasra's sequential samplers.
 """
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,12 @@ import numpy as np
 from uvar.compiled import Flags, Floats, Ints
 from uvar.tracking.particles.cells import Cells
 from uvar.tracking.particles.cloud import FEWEST, UNEVEN, Cloud
+from uvar.tracking.particles.moves import ALL
 
+# The log-density outside a uniform noise's bounds, for each of its widths. It is as good as a density of
+# zero, but its small powers lead the particles towards the bounds.
+STEEP = -1e100
+RULED_OUT = STEEP * 1e-20  # which no other rows can make up for
 _LAST = 1 / 8  # the effective share of the particles that the last stage must leave
 _TRIES, _STAGES, _SWEEPS = 256, 200, 12  # at most
 _NEGLIGIBLE = 10  # tries whose log-likelihood is this far below the mean have under 1 in 20,000 of the weight
@@ -26,11 +32,23 @@ Prediction = Callable[[Floats], Flags]  # fills in the points with fresh noise, 
 
 
 class Update(NamedTuple):
-    likelihood: LogDensity
+    terms: Sequence[LogDensity]  # of the likelihood, one for each row
     height: int  # the rows that it reads. Any after the states are draws, which stay with their particle
     prior: LogDensity | None  # where it is known exactly
     has_gaussian_tails: bool  # so a reading may pull the particles beyond where they were
     again: Prediction | None
+
+    def likelihood(self, points: Floats) -> Floats:
+        return functools.reduce(np.add, (term(points) for term in self.terms))
+
+    def above(self, points: Floats, floor: float) -> tuple[Ints, Floats]:
+        """The points that score over a floor, and their scores. One that is ruled out meets no more rows."""
+        left, logs = np.arange(points.shape[1]), self.terms[0](points)
+        for term in self.terms[1:]:
+            if 2 * np.count_nonzero(alive := logs > floor + RULED_OUT) < len(left):
+                left, logs, points = left[alive], logs[alive], points.compress(alive, axis=1)
+            logs += term(points)
+        return left[logs > floor], logs[logs > floor]
 
 
 def take_in(cloud: Cloud, update: Update) -> float:
@@ -38,7 +56,7 @@ def take_in(cloud: Cloud, update: Update) -> float:
     total, ess = cloud.weigh(gains := update.likelihood(cloud.points))
     enough = max(cloud.count / 100, min(cloud.count / 10, 100))
     if ess < enough and update.again and not update.prior:
-        total, ess = cloud.weigh(_retried(cloud, update.likelihood, update.again, gains, enough))
+        total, ess = cloud.weigh(_retried(cloud, update, update.again, gains, enough))
     if ess >= enough or not len(cloud.movable):
         cloud.accept()
         return total if ess >= FEWEST else -math.inf
@@ -51,7 +69,7 @@ def take_in(cloud: Cloud, update: Update) -> float:
     return total if is_founded and _worth(cloud) >= FEWEST else -math.inf
 
 
-def _retried(cloud: Cloud, likelihood: LogDensity, again: Prediction, gains: Floats, wanted: float) -> Floats:
+def _retried(cloud: Cloud, update: Update, again: Prediction, gains: Floats, wanted: float) -> Floats:
     """Each particle keeps one of many tries, picked by likelihood, and gains their mean likelihood.
 
     That is exact, as in Naesseth, Lindsten and Schön's nested sampler. If the effective sample size does
@@ -62,10 +80,11 @@ def _retried(cloud: Cloud, likelihood: LogDensity, again: Prediction, gains: Flo
     while tries < _TRIES:
         for _ in range(tries):
             possible = again(tried)
-            new = likelihood(tried)
-            some = np.flatnonzero(possible & (new > total - _NEGLIGIBLE))
-            sums[some] = np.logaddexp(sums[some], new[some])
-            some = some[sums[some] - new[some] < cloud.chance.rng.standard_exponential(len(some))]
+            some, new = update.above(tried, total - _NEGLIGIBLE)
+            if possible is not ALL:
+                some, new = some[possible[some]], new[possible[some]]
+            sums[some] = np.logaddexp(sums[some], new)
+            some = some[sums[some] - new < cloud.chance.rng.standard_exponential(len(some))]
             picked[:, some] = tried[:, some]
         tries *= 2
         total, ess = cloud.weigh(means := sums - math.log(tries))
