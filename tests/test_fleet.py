@@ -266,11 +266,17 @@ def test_a_log_that_always_kills_its_worker_fails_alone(monkeypatch):
     assert_as_serial([good])
 
 
-def drafted(command, pattern):
-    """Wait for a process to be in the middle of a file."""
-    while not any(Path().glob(pattern)):
-        assert command.poll() is None, command.stderr.read()
-        time.sleep(0.005)
+def is_drafted(pattern, has_ended):
+    """Wait for a command to be in the middle of a file."""
+    while not (found := any(Path().glob(pattern))) and not has_ended():
+        time.sleep(0.01)
+    return found
+
+
+def has_draft(pid):
+    import psutil  # which comes with Dask
+
+    return any(".c.csv." in file.path for file in psutil.Process(pid).open_files())
 
 
 def start(text):
@@ -278,9 +284,9 @@ def start(text):
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
 
-def test_a_dask_worker_is_killed_midway():
+def test_a_dask_worker_is_killed_midway(command):
     distributed = pytest.importorskip("distributed")
-    write({f"{log}/gnss.csv": LONG + f"{10**6 + k},5400123.4\n" for k, log in enumerate("cd")})
+    write({"c/gnss.csv": LONG})
     settings = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
@@ -288,14 +294,15 @@ def test_a_dask_worker_is_killed_midway():
     }
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
-        start(f"m.toml a b c d -o out --cluster {cluster.scheduler_address}") as command,
+        ThreadPoolExecutor(1) as thread,
     ):
-        drafted(command, "out/.uvar/drafts-*/*/.[cd].csv.*")
-        busy = max(cluster.scheduler.workers.values(), key=lambda worker: len(worker.processing))
+        running = thread.submit(command, f"m.toml b c -o out --cluster {cluster.scheduler_address}")
+        assert is_drafted("out/.uvar/drafts-*/*/.c.csv.*", running.done), running.result().stderr
+        (busy,) = (own for own in cluster.scheduler.workers.values() if has_draft(own.pid))
         os.kill(busy.pid, signal.SIGKILL)
-        assert "4 tracked." in command.stderr.read() and command.wait() == 3
+        assert "2 tracked." in running.result().stderr and running.result().exit_code == 3
         assert busy.address not in cluster.scheduler.workers
-    assert_as_serial(fleet("abcd"))
+    assert_as_serial(fleet("bc"))
 
 
 @pytest.mark.parametrize(
@@ -305,7 +312,7 @@ def test_a_signal_leaves_the_old_file_and_no_draft(text, number):
     write({"c/gnss.csv": LONG, "out/c.csv": "old"})
     shutil.copytree("c", "d")
     with start(f"m.toml {text} --smooth") as command:
-        drafted(command, "out/**/.c.csv.*")
+        assert is_drafted("out/**/.c.csv.*", lambda: command.poll() is not None), command.stderr.read()
         command.send_signal(number)
         assert command.wait() == 128 + number and "Traceback" not in command.stderr.read()
     assert {path.name for path in Path("out").rglob("*")} - {"lock", ".uvar"} == {"c.csv"}

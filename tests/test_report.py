@@ -9,7 +9,7 @@ import zlib
 
 import numpy as np
 import pytest
-from browsing import chromium, draw_all, find_chromium, opened, slide
+from browsing import Tab, chromium, draw_all, find_chromium, slide
 from scipy import stats
 from test_finite_systems import door
 from typer.testing import CliRunner
@@ -25,10 +25,10 @@ NASTY = "<b>{{x}}$title$$a^2$$%{y}&amp;<!--<script>"
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab(tmp_path_factory):
     if not find_chromium():
         pytest.skip("there is no chromium on PATH")
-    with chromium() as found:
+    with chromium() as browser, Tab(browser, tmp_path_factory.mktemp("tab") / "r.html") as found:
         yield found
 
 
@@ -182,11 +182,11 @@ def test_a_failed_run_leaves_the_old_report(tmp_path):
 
 
 @pytest.mark.parametrize(("engine", "smooth"), [("sets", True), ("ellipsoid", False)])
-def test_the_slider_shows_each_steps_own_set(browser, tmp_path, engine, smooth):
+def test_the_slider_shows_each_steps_own_set(tab, engine, smooth):
     system, log, truth = walk(12)
     sets = uv.track(system, log, engine, smooth, keep=True).sets
-    run = uv.track(system, log, engine, smooth, truth=truth, report=tmp_path / "r.html")
-    with opened(browser, tmp_path / "r.html") as page:
+    run = uv.track(system, log, engine, smooth, truth=truth, report=tab.path)
+    with tab.loaded() as page:
         for step in (3, 11):
             slide(page, step)
             assert page.inner_text("#clock").startswith(f"time {run.time[step]} ")
@@ -198,16 +198,16 @@ def test_the_slider_shows_each_steps_own_set(browser, tmp_path, engine, smooth):
             assert possible.any() and shown[possible].all() and shown.mean() < min(possible.mean() + 0.2, 0.9)
 
 
-def test_islands_are_drawn_apart_on_a_floor_plan(browser, tmp_path):
+def test_islands_are_drawn_apart_on_a_floor_plan(tab):
     noise = {"e": {"within": [-0.1, 0.1], "shared": False}}
     ranges = {"left": "hypot(x + 3, y) + e", "right": "hypot(x - 3, y) + e"}
     start = {"x": {"within": [-9, 9]}, "y": {"within": [-9, 9]}}
     floor = uv.Polygon(rim := [[-8, -8], [8, -8], [0, 8]])
     system = uv.System(start, {"x": "x + e", "y": "y + e"}, {"radio": ranges}, noise=noise, always=floor)
-    uv.track(system, {"left": [5.0] * 3, "right": [5.0] * 3}, report=tmp_path / "r.html")
+    uv.track(system, {"left": [5.0] * 3, "right": [5.0] * 3}, report=tab.path)
     x, y = np.random.default_rng(0).uniform([-0.3, 3.8], [0.3, 4.2], (5000, 2)).T
     fits = (abs(np.hypot(x + 3, y) - 5) < 0.1) & (abs(np.hypot(x - 3, y) - 5) < 0.1)
-    with opened(browser, tmp_path / "r.html") as page:
+    with tab.loaded() as page:
         polygons = drawn_set(page)
         walls = page.evaluate("document.getElementById('map').data.find((own) => own.name == 'map').x")
         assert {*walls[:-1]} == {x for x, _ in rim} and "always in the map" in page.inner_text("body")
@@ -215,8 +215,8 @@ def test_islands_are_drawn_apart_on_a_floor_plan(browser, tmp_path):
     assert not are_inside(np.zeros((1, 2)), polygons).any()
 
 
-def test_the_command_reports_a_conflict_and_names_stay_text(browser, tmp_path):
-    log, model, path = tmp_path / NASTY, tmp_path / "model.toml", tmp_path / "r.html"
+def test_the_command_reports_a_conflict_and_names_stay_text(tab, tmp_path):
+    log, model, path = tmp_path / NASTY, tmp_path / "model.toml", tab.path
     log.mkdir()
     name = f"</script>{NASTY}"
     model.write_text(
@@ -229,7 +229,7 @@ def test_the_command_reports_a_conflict_and_names_stay_text(browser, tmp_path):
     (log / "radio.csv").write_text(f"time,post,{name}\n{rows}")
     arguments = [model, log, "--engine", "box", "--report", path, "--set", "noise.e.within=[-0.5,0.5]"]
     assert CliRunner().invoke(app, ["track", *map(str, arguments)]).exit_code == 3
-    with opened(browser, path) as page:
+    with tab.loaded() as page:
         draw_all(page)
         assert page.inner_text("h1") == NASTY and name in page.text_content("pre")
         assert f"radio: {name}" in page.inner_text("#residuals") and page.locator("script").count() == 4
@@ -243,7 +243,7 @@ def test_the_command_reports_a_conflict_and_names_stay_text(browser, tmp_path):
         assert page.inner_text("#clock").startswith("time 20 ")
 
 
-def test_twelve_states_that_start_unbounded_and_tiny(browser, tmp_path):
+def test_twelve_states_that_start_unbounded_and_tiny(tab):
     names = [f"s{k}" for k in range(12)]
     system = uv.System(
         {name: {} for name in names},
@@ -251,8 +251,8 @@ def test_twelve_states_that_start_unbounded_and_tiny(browser, tmp_path):
         {"gauge": {"a": "s0 + e"}},
         noise={"e": {"within": [-1e-9, 1e-9], "shared": False}},
     )
-    uv.track(system, {"a": [2e-9, 3e-9]}, "box", report=tmp_path / "r.html")
-    with opened(browser, tmp_path / "r.html") as page:
+    uv.track(system, {"a": [2e-9, 3e-9]}, "box", report=tab.path)
+    with tab.loaded() as page:
         draw_all(page)
         assert page.locator("#bounds .js-plotly-plot").count() == 24
         assert page.inner_text("#now").split()[4:11] == "3e-9 1.999e-9 4.001e-9 s1 0 -inf inf".split()
@@ -260,10 +260,10 @@ def test_twelve_states_that_start_unbounded_and_tiny(browser, tmp_path):
         assert are_inside(np.array([[3e-9, bottom], [3e-9, top]]), drawn_set(page)).all()
 
 
-def test_finite_states(browser, tmp_path):
+def test_finite_states(tab):
     system = door(outputs={"said": lambda door: NASTY if door == "open" else "no"})
-    run = uv.track(system, {"push": [0, 1, 0], "seen": ["shut", "open", "open"]}, report=tmp_path / "r.html")
-    with opened(browser, tmp_path / "r.html") as page:
+    run = uv.track(system, {"push": [0, 1, 0], "seen": ["shut", "open", "open"]}, report=tab.path)
+    with tab.loaded() as page:
         draw_all(page)
         assert NASTY in page.locator("#bounds .ytick").all_text_contents()
         for step in range(2):
