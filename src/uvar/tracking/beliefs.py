@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib
+import math
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 
 from uvar.compiled import Floats
 from uvar.errors import InputError
+from uvar.models.entries import stem
 from uvar.models.generative import Generative
 from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
@@ -92,6 +94,17 @@ def default_engine(system: System, curves: Mapping[NamedCurve, Curve]) -> str:
         model = Generative(system, curves)
         _defaults[system] = "particle" if not model.is_gaussian else "kalman" if model.is_linear else "ekf"
     return _defaults[system]
+
+
+def refuse_unbounded_start(model: Generative, cover: str) -> None:
+    for name in model.vague:
+        state, key = model.system.states[name], f"state.{stem(name)}"
+        lo, hi = max(state.within[0], state.always[0]), min(state.within[1], state.always[1])
+        if not (state.angle or math.isfinite(hi - lo)):
+            raise InputError(
+                f"{cover} cannot cover the unbounded start of {name!r}; add --set "
+                f"'{key}.within=[LO, HI]', or --set {key}.mean=VALUE --set {key}.sigma=VALUE"
+            )
 
 
 class BeliefTracker:

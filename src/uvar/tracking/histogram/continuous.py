@@ -17,7 +17,7 @@ from uvar.tape.evaluation import at_points
 from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import Mechanism
 from uvar.tracking import stamps as times
-from uvar.tracking.beliefs import COVERAGE, Memory, Options
+from uvar.tracking.beliefs import COVERAGE, Memory, Options, refuse_unbounded_start
 from uvar.tracking.histogram.draws import variants
 from uvar.tracking.histogram.finite import middles
 from uvar.tracking.histogram.grid import Grid, reach_of
@@ -36,18 +36,7 @@ class GridBelief:
 
     def __init__(self, system: System, curves: Mapping[NamedCurve, Curve], options: Options) -> None:
         self._counts, model = _counts([*system.states], options.cells), Generative(system, curves)
-        for name in model.vague:
-            state, key = system.states[name], f"state.{stem(name)}"
-            if not (
-                state.angle
-                or math.isfinite(
-                    min(state.within[1], state.always[1]) - max(state.within[0], state.always[0])
-                )
-            ):
-                raise InputError(
-                    f"a grid cannot cover the unbounded start of {name!r}; "
-                    f"add --set '{key}.within=[LO, HI]', or --set {key}.mean=VALUE --set {key}.sigma=VALUE"
-                )
+        refuse_unbounded_start(model, "a grid")
         self._system, self._model, self._angles = system, model, np.array(system.angles[: len(system.states)])
         self._always = [
             (axis, *state.always, state.angle)

@@ -10,7 +10,6 @@ import numpy as np
 from uvar.compiled import Flags, Floats
 from uvar.distributions.weighted import Samples
 from uvar.errors import InputError
-from uvar.models.entries import stem
 from uvar.models.generative import HALF, Generative
 from uvar.models.system import System
 from uvar.solvers.angles import turns
@@ -20,7 +19,7 @@ from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import NORMAL
 from uvar.tape.runner import aligned
 from uvar.tracking import stamps as times
-from uvar.tracking.beliefs import COVERAGE, Collapse, Memory, Options
+from uvar.tracking.beliefs import COVERAGE, Collapse, Memory, Options, refuse_unbounded_start
 from uvar.tracking.loop import ESTIMATE
 from uvar.tracking.particles.cloud import FEWEST, Cloud
 from uvar.tracking.particles.draws import Chance, Formulas
@@ -61,14 +60,7 @@ class Particles:
         if not (options.seed is None or (isinstance(options.seed, int | np.integer) and options.seed >= 0)):
             raise InputError(f"seed must be a whole number from 0 up, or None, but is {options.seed!r}")
         self._model = model = Generative(system, curves)
-        for name in model.vague:
-            state, key = system.states[name], f"state.{stem(name)}"
-            lo, hi = max(state.within[0], state.always[0]), min(state.within[1], state.always[1])
-            if not (state.angle or math.isfinite(hi - lo)):
-                raise InputError(
-                    f"particles cannot cover the unbounded start of {name!r}; add --set "
-                    f"'{key}.within=[LO, HI]', or --set {key}.mean=VALUE --set {key}.sigma=VALUE"
-                )
+        refuse_unbounded_start(model, "particles")
         self.log_likelihood, self._labels, self._chance = 0.0, options.labels, Chance(options.seed)
         self._size, self._angles = len(model.states), np.array(system.angles)
         self._cloud = Cloud(int(count), self._angles[: self._size], _discrete(model), self._chance)
