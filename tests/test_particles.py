@@ -10,6 +10,7 @@ from scipy import stats
 import uvar as uv
 from uvar.errors import InputError
 from uvar.tracking.particles.draws import Chance
+from uvar.tracking.particles.tempering import STEEP, Update
 
 Z = stats.norm.ppf(0.995)
 
@@ -404,3 +405,12 @@ def test_counts_in_a_network_and_in_the_other_engines():
         uv.System(uv.Box(1, 9), lambda x: x, {"y": lambda x: stats.poisson(x + uv.Box(0, 1))})
     with pytest.raises(InputError, match="not periodic"):
         uv.System({"h": uv.angle()}, {"h": "h"}, {"y": lambda h: stats.poisson(h + 9)})
+
+
+def test_tries_that_are_ruled_out_early_score_as_with_every_row():
+    points = np.random.default_rng(0).normal(size=(6, 500))
+    terms = [lambda x, k=k: np.where(abs(x[k]) < 1, 3 * x[k], STEEP * abs(x[k])) for k in range(6)]
+    whole = sum(term(points) for term in terms)
+    for floor in (-np.inf, 2 * STEEP, -1, 100):
+        left, logs = Update(terms, 6, None, False, None).above(points, floor)
+        assert np.array_equal(left, np.flatnonzero(whole > floor)) and np.array_equal(logs, whole[left])

@@ -143,6 +143,11 @@ class State:
     sigma: float | None
     slot: int | None = None  # the formula of its first value, if a distribution was given for that
 
+    @property
+    def first(self) -> Bounds:
+        """What both bounds leave of the start. It takes no account of an angle's turns."""
+        return max(self.within[0], self.always[0]), min(self.within[1], self.always[1])
+
     @staticmethod
     def read(entry: Entry) -> "State":
         entry.only("within", "always", "angle", "mean", "sigma")

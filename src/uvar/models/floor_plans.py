@@ -102,9 +102,7 @@ def confine(states: dict[str, State], polygon: "Polygon", chosen: Entry) -> Floo
     for name, (lo, hi) in zip(names, polygon._hull.tolist(), strict=True):
         old = states[name].always
         states[name] = dataclasses.replace(states[name], always=(max(lo, old[0]), min(hi, old[1])))
-    ends = [
-        (max(s.within[0], s.always[0]), min(s.within[1], s.always[1])) for s in map(states.__getitem__, names)
-    ]
+    ends = [states[name].first for name in names]
     if any(lo > hi for lo, hi in ends) or not polygon._may_touch(np.array(ends)):
         raise chosen.fail(
             f"{' and '.join(names)} start outside the map, which is a {polygon}; "

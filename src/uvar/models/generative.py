@@ -99,7 +99,7 @@ class Generative:
     def _first(self, name: str, state: State) -> int:
         if state.slot is not None:
             return state.slot
-        lo, hi = max(state.within[0], state.always[0]), min(state.within[1], state.always[1])
+        lo, hi = state.first
         if state.angle:
             lo, hi = min(state.within, state.always, (-math.pi, math.pi), key=lambda arc: arc[1] - arc[0])
         if state.sigma is None and state.mean is None:

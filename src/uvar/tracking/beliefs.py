@@ -99,7 +99,7 @@ def default_engine(system: System, curves: Mapping[NamedCurve, Curve]) -> str:
 def refuse_unbounded_start(model: Generative, cover: str) -> None:
     for name in model.vague:
         state, key = model.system.states[name], f"state.{stem(name)}"
-        lo, hi = max(state.within[0], state.always[0]), min(state.within[1], state.always[1])
+        lo, hi = state.first
         if not (state.angle or math.isfinite(hi - lo)):
             raise InputError(
                 f"{cover} cannot cover the unbounded start of {name!r}; add --set "
