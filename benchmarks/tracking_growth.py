@@ -7,6 +7,7 @@ but a command's are those of its whole process.
 """
 
 import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -98,7 +99,7 @@ def written(folder, model, log):
 
 
 def live(engine, folder, log):
-    """Each row in turn, and the bounds after it."""
+    """Each row in turn, and the bounds after each stamp."""
     tracker = uv.Filter(folder / "model.toml", engine, tables=folder / "log")
     rows = [
         (name, dict(zip(table, row, strict=True)))
@@ -106,8 +107,8 @@ def live(engine, folder, log):
         if name not in ("truth", "posts")
         for row in zip(*(column.tolist() for column in table.values()), strict=True)
     ]
-    rows.sort(key=lambda own: own[1]["time"])
-    return [(tracker.add(name, row), tracker.lo) for name, row in rows]
+    stamps = itertools.groupby(sorted(rows, key=lambda own: own[1]["time"]), lambda own: own[1]["time"])
+    return [([tracker.add(*own) for own in some], tracker.lo) for _, some in stamps]
 
 
 def command(text, folder):
@@ -157,6 +158,7 @@ CASES = [
     (functools.partial(rod, 50), "states", 4, 3, [*ENGINES, "kalman", *WHOLE, *VIEWS, "trajectory"]),
     (functools.partial(rod, 50, 4), "sensors", 10, 1, [*ENGINES, *WHOLE, *VIEWS, "trajectory"]),
     (functools.partial(robot, 20), "at_once", 50, 1, [*ENGINES, *WHOLE, "sets report", "trajectory"]),
+    (functools.partial(robot, 10), "at_once", 5, 1, ["Filter particle"]),
     (functools.partial(rod, 10, 4), "at_once", 100, 1, [*SETS, "kalman", *WHOLE, "trajectory"]),
     (robot, "landmarks", 2000, 1, ["sets", "ekf", *VIEWS, "Filter sets"]),
     (functools.partial(robot, 4000), "conflicts", 10, 1, [*SETS, *WHOLE[:2], "sets report", "Filter sets"]),
