@@ -217,10 +217,10 @@ LAW = {
     "interval": lambda d: d.interval(),
     "sample": lambda d: d.sample(1000, 0),
     "marginal": lambda d: d.marginal([0]),
-    "canonical": lambda d: uv.canonical(d, 0.9),
     "as a prior": lambda d: uv.Network().add("x", d),
     "plot": drawn,
 }
+DENSITY = LAW | {"canonical": lambda d: uv.canonical(d, 0.9)}
 
 
 def subjects():
@@ -264,9 +264,9 @@ def subjects():
         100,
         1,
     )
-    yield "Gaussian, axes", lambda n, rng: uv.Gaussian(np.zeros(n), spread(n, rng)), LAW, 30, 3
+    yield "Gaussian, axes", lambda n, rng: uv.Gaussian(np.zeros(n), spread(n, rng)), DENSITY, 30, 3
     yield "Samples", lambda n, rng: uv.Samples(rng.normal(size=(n, 2)), rng.random(n)), LAW, 10_000, 1
-    yield "Categorical", lambda n, rng: chances([*map(tuple, rim(n, rng).tolist())]), LAW, 1000, 1
+    yield "Categorical", lambda n, rng: chances([*map(tuple, rim(n, rng).tolist())]), DENSITY, 1000, 1
 
 
 class Stopped(BaseException):

@@ -143,7 +143,9 @@ class _Converter:
             table = Factor(scope, np.where(kept.reshape(chances.shape), 0, np.inf))
         for key, case in node.cases.items():
             if isinstance(case, Noisy):
-                cases[key] = self._shifted(case, miss)
+                if (case, miss) not in self._known:
+                    self._known[case, miss] = self._shifted(case, miss)
+                cases[key] = self._known[case, miss]
             elif table is not None:
                 chooser = node.mechanisms[key[:-1]]
                 cases[key] = case if chooser.draws() else _guard(chooser, key[-1], miss)

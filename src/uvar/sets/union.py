@@ -74,16 +74,21 @@ class Union(Set):
         return max(float(least), lo), min(most, hi)
 
     def components(self) -> Sequence[Set]:
-        groups: list[list[Set]] = []
-        for piece in (piece for part in self.parts for piece in part.components()):
+        pieces, groups = [piece for part in self.parts for piece in part.components()], dict[int, list[Set]]()
+        owners, hulls = np.arange(len(pieces)), np.full((len(pieces), self.dimension, 2), np.nan)
+        for k, piece in enumerate(pieces):
             copies = [piece]
             for unit in np.eye(self.dimension)[[*self._angles]]:
                 turn = Box(*(unit.reshape(self.shape) * end for end in boxes.TURN))
                 copies += [turned for own in copies for turned in (own + turn, own - turn)]
-            touched = [g for g in groups if any(_may_touch(a, b) for a in copies for b in g)]
-            groups = [group for group in groups if not any(group is other for other in touched)]
-            groups.append([*itertools.chain(*touched), piece])
-        return [union(group, self.shape) for group in groups]
+            touched = set[int]()
+            for own, hull in ((own, own._hull) for own in copies if own._hull is not None):
+                for j in np.flatnonzero(boxes.touch(hulls[:k], hull)):
+                    if owners[j] not in touched and not algebra.meet(own, pieces[j]).is_empty():
+                        touched.add(owners[j])
+            groups[k] = [*itertools.chain(*map(groups.pop, sorted(touched))), piece]
+            owners[np.isin(owners, [*touched])], hulls[k] = k, np.nan if piece._hull is None else piece._hull
+        return [union(group, self.shape) for group in groups.values()]
 
     def _holds(self, points: Near) -> Ints:
         votes = np.full(points.shape[0], OUT)
@@ -147,12 +152,6 @@ def union(sets: Iterable[Set], shape: Shape) -> Set:
     if len(parts) > 1 and any(map(algebra.has_labels, parts)):
         raise InputError(f"| cannot join a set of labels to a set of numbers, but got {parts}")
     return Union(parts) if len(parts) > 1 else parts[0] if parts else Box.empty(shape)
-
-
-def _may_touch(a: Set, b: Set) -> bool:
-    if a._hull is None or b._hull is None or not boxes.touch(a._hull, b._hull):
-        return False
-    return not algebra.meet(a, b).is_empty()
 
 
 def _inclusion_exclusion(parts: list[tuple[Set, Any]], work: "itertools.count[int]") -> Near | None:

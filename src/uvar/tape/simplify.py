@@ -54,6 +54,7 @@ class _Group:
         self.conditions: dict[int, Condition] = {}
         self.users: dict[int, set[int]] = collections.defaultdict(set)
         self._uses: dict[int, set[int]] = {}
+        self._sums: dict[Condition | None, tuple[dict[int, Number], set[int]]] = {}
         for key, condition in enumerate(conditions):
             self._put(key, condition)
 
@@ -96,7 +97,7 @@ class _Group:
 
     def _put(self, key: int, condition: Condition | None) -> set[int]:
         """Replace a condition. Returns the variables of the old one."""
-        self.conditions.pop(key, None)
+        self._sums.pop(self.conditions.pop(key, None), None)
         for variable in (old := self._uses.pop(key, set())):
             self.users[variable].remove(key)
         if condition is not None:
@@ -107,10 +108,14 @@ class _Group:
 
     def _weight(self, variable: int, condition: Within) -> Number | None:
         """The variable's weight, if it is only added in, and that weight is surely not zero."""
-        weights = dict(self.terms.of(condition.slot).weights)
-        weight = weights.pop(variable, ZERO)
-        elsewhere = [*weights, *([] if condition.centre is None else [condition.centre])]
-        return None if weight.lo <= 0 <= weight.hi or variable in self.tape.ancestors(elsewhere) else weight
+        if condition not in self._sums:  # a long sum is asked about each of its terms
+            weights = self.terms.of(condition.slot).weights
+            others = [term for term in weights if self.tape.nodes[term].args]
+            others += [] if condition.centre is None else [condition.centre]
+            self._sums[condition] = weights, {*self.tape.ancestors(others)}
+        weights, elsewhere = self._sums[condition]
+        weight = weights.get(variable, ZERO)
+        return None if weight.lo <= 0 <= weight.hi or variable in elsewhere else weight
 
     def _without(self, variable: int, slot: int) -> Expr:
         return Expr(self.tape, self.tape.substitute(slot, {variable: self.tape.number(ZERO)}))
