@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -9,15 +10,25 @@ from typing import Any
 
 import numpy as np
 import tomlkit
-from tomlkit.items import InlineTable
+from tomlkit.items import InlineTable, Table
 
-from uvar.files.model_spelling import as_written, in_lower_case
+from uvar.files.decoding import UNREAD
+from uvar.files.model_spelling import as_typed, as_written, in_lower_case
 from uvar.files.output import replacing
 from uvar.files.sources import file_names, in_any_case
 from uvar.models.system import System
 
 
-def edited(text: str, settings: Mapping[str, Any]) -> tomlkit.TOMLDocument:
+def rewritten(system: System, settings: Mapping[str, Any]) -> bytes:
+    """Its file with these settings. Line ends stay too, and so do comments that are not UTF-8."""
+    text = system.text
+    if UNREAD in text:
+        text = as_typed(Path(system.path or "").read_bytes().decode("utf-8-sig", "surrogateescape"))
+    made = _edited(text, settings).as_string()
+    return (re.sub("\r?\n", "\r\n", made) if "\r\n" in text else made).encode(errors="surrogateescape")
+
+
+def _edited(text: str, settings: Mapping[str, Any]) -> tomlkit.TOMLDocument:
     """The settings are as for `load`, which must have accepted them."""
     document = tomlkit.parse(text)
     for key, value in settings.items():
@@ -29,15 +40,28 @@ def edited(text: str, settings: Mapping[str, Any]) -> tomlkit.TOMLDocument:
         for parent in reversed(parents):
             last, value = parent, {last: value}
         is_padded = isinstance(table, InlineTable) and table.as_string().endswith(" }")
-        table[last] = _item(value, table is document)
+        _put(table, last, _item(value, table is document))
         if is_padded and not (cells := table.as_string()).endswith(" }"):  # a new key took the last space
             owner[name] = tomlkit.value(cells[:-1] + " }")
     return document
 
 
+def _put(table: Any, key: str, item: Any) -> None:
+    if isinstance(item, list) and isinstance(old := table.get(key), list) and len(old) == len(item):
+        for k, element in enumerate(item):  # an array may hold comments
+            old[k] = element
+        return
+    # The comments that end a table belong to the next one, so a new key goes above them.
+    body, tail = table.value.body if isinstance(table, Table) else [], list[Any]()
+    while body and body[-1][0] is None:
+        tail.append(body.pop())
+    table[key] = item
+    body += reversed(tail)
+
+
 def entries(system: System) -> Any:
     """What its file and its overrides say."""
-    return in_lower_case(edited(system.text, system.overrides).unwrap())
+    return in_lower_case(_edited(system.text, system.overrides).unwrap())
 
 
 def _item(value: Any, is_section: bool = False) -> Any:

@@ -17,6 +17,8 @@ def replacing(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Iter
     """A file that takes the place of `path` only once the block ends well."""
     target = Path(os.path.realpath(path))
     refuse_input(path, inputs)
+    if os.path.exists(path) and not os.access(path, os.W_OK):  # which a rename would ignore
+        raise InputError(f"{path}: cannot write it, as it is read-only")
     in_place = os.path.exists(path) and not os.path.isfile(path)  # a pipe or a device
     draft = Path(path) if in_place else target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
 
