@@ -18,7 +18,7 @@ from uvar.calibration.result import Calibration
 from uvar.calibration.scaling import least_scaling
 from uvar.errors import InputError, suggest
 from uvar.files.log import Log
-from uvar.files.model_editor import bring_along, edited, entries
+from uvar.files.model_editor import bring_along, entries, rewritten
 from uvar.files.model_file import load
 from uvar.files.output import replacing
 from uvar.files.sources import LogSource
@@ -43,7 +43,7 @@ def calibrate(
         truth: True values of any of the states and outputs. Without it, only a common scaling of the
             bounds is found, and they are never narrowed.
         fit: The constants to fit. By default, those whose values the log clearly contradicts.
-        output: Where to write the fitted model file.
+        output: Where to write the fitted model file. It may be the file that is read.
     """
     system = read_system(system, None, "calibrate")
     if system.chain or system.joints:
@@ -69,7 +69,8 @@ def calibrate(
         _builder(free, opened, constants),
     )
 
-    with contextlib.nullcontext() if output is None else replacing(output, opened.sources.paths) as file:
+    inputs = opened.sources.paths[bool(system.path) :]  # all but the model file, which may be written back
+    with contextlib.nullcontext() if output is None else replacing(output, inputs) as file:
         if stream is None:
             result = least_scaling(build({}), Block.join([*blocks]), [own.label for own in opened.sensors])
         else:
@@ -81,11 +82,20 @@ def calibrate(
         else:
             fitted = fitted_system(system, result.noises, result.outliers)
         if file and output and system.path:
+            if os.path.exists(output) and os.path.samefile(output, system.path):
+                _check_replacing(system, fitted, result, summary(result, system, written))
             paths, moved = bring_along(system, Path(output)) if os.path.isfile(file.name) else ({}, [])
-            file.write(edited(system.text, _then(settings, paths)).as_string().encode())
+            file.write(rewritten(system, _then(settings, paths)))
             notes += moved
     result = dataclasses.replace(result, system=fitted, notes=notes)
     return dataclasses.replace(result, summary=summary(result, system, written))
+
+
+def _check_replacing(system: System, fitted: System, result: Calibration, text: str) -> None:
+    if fitted.text != system.text:
+        raise InputError(f"{system.path}: it has changed since it was read, so it was not written over")
+    if result.whole and not result.whole.holds:
+        raise InputError(f"{system.path}: not written over, as the fit failed; give another output\n{text}")
 
 
 def _with_constants(system: System, constants: Mapping[str, float]) -> System:
@@ -118,5 +128,5 @@ def _changes(system: System, result: Calibration) -> dict[str, Any]:
             if getattr(noise, key) != getattr(system.noises[name], key):
                 changes[f"noise.{name}.{key}"] = getattr(noise, key)
     for name, budget in result.outliers.items():
-        changes[f"outliers.{name}"] = {"at_most": budget.at_most, "of": budget.of}
+        changes |= {f"outliers.{name}.at_most": budget.at_most, f"outliers.{name}.of": budget.of}
     return changes

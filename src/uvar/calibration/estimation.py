@@ -72,12 +72,13 @@ def estimate(
 
         whole = Reader(build, recording, ~wild)
         before = whole.likelihoods(guess)[0]
-        guess, free, reasons = refit(whole, guess, [*useful, *seen], [*free, *forced])
+        guess, units, reasons = refit(whole, guess, [*useful, *seen], [*free, *forced])
+        # What has moved once stays fitted, as the errors are measured with its new value.
+        free = free | units
         gain = whole.likelihoods(guess)[0] - before
         is_settled = bool(turn or earlier) and not gain > 0.01 * recording.sampled.sum()
-    return Estimate(
-        recording, guess, errors, wild, free, {n: SILENT for n in constants if n not in useful} | reasons
-    )
+    reasons = {name: SILENT for name in constants if name not in useful} | reasons
+    return Estimate(recording, guess, errors, wild, free, {n: reasons[n] for n in reasons if n not in free})
 
 
 def _size(guess: Guess, name: str, parts: list[Errors]) -> float:

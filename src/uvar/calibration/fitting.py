@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uvar.calibration import limits
+from uvar.calibration import limits, tuning
 from uvar.calibration.estimation import Estimate, estimate
 from uvar.calibration.recording import Recording
 from uvar.calibration.reference import Build, Reader, family, with_noises
@@ -35,7 +35,6 @@ class Fit(NamedTuple):
     outliers: dict[str, Outliers]
     rung: int
     window: int
-    inflation: float = 1  # of the sigmas
 
 
 def against_truth(
@@ -51,10 +50,15 @@ def against_truth(
     }
     notes = [f"Kept {name}, as {why}." for name, why in found.reasons.items() if name in constants]
     notes += [
-        f"Kept {name}, as the log shows too few of its values."
+        f"Kept {name}, as the log shows too few of its errors."
         for name in system.noises
         if name == family(name) and name not in fit.noises
     ]
+    for (name, state), value in zip(system.states.items(), recording.truth[0], strict=False):
+        if not state.angle and (value < state.within[0] or value > state.within[1]):
+            notes.append(
+                f"The truth starts at {name} = {value:.12g}, which is outside its bounds in [state]."
+            )
     if recording.spikes:
         notes.append(f"Spikes in the truth, left out: {listed(recording.spikes)}.")
     if hidden := [name for name, known in zip(system.states, recording.known, strict=False) if not known]:
@@ -68,10 +72,9 @@ def against_truth(
         notes.append(
             f"The bounds were widened {factor:g} times more, as tracking lost the truth without that."
         )
-    if fit.inflation > 1.05:
-        notes.append(
-            f"All sigmas were raised {fit.inflation:.2g} times, so that ekf's 99% bounds hold the truth."
-        )
+    factors = {name: (noise.sigma or 0) / found.guess.sigma(name) for name, noise in fit.noises.items()}
+    if tuned := [f"{name} by {float(f'{k:.2g}'):g}" for name, k in factors.items() if not 0.8 < k < 1.25]:
+        notes.append(f"For an ekf that is accurate and honest, sigmas were multiplied: {', '.join(tuned)}.")
     wild = {name: own for name, own in lines.items() if own}
     return Calibration(
         system, held_out, fit.constants, fit.noises, fit.outliers, wild, whole=whole, notes=notes
@@ -145,12 +148,12 @@ def _settled(build: Build, found: Estimate, rung: int, margin: float) -> Fit:
 
 def _honest(build: Build, fit: Fit) -> Fit:
     """With the sigmas for the EKF, which the set engines do not need."""
-    sigmas, inflation = limits.sigmas(build, fit.estimate)
+    sigmas = tuning.sigmas(build, fit.estimate)
     noises = {
         name: dataclasses.replace(noise, sigma=float(f"{sigmas[name]:.3g}"))
         for name, noise in fit.noises.items()
     }
-    return fit._replace(noises=noises, inflation=inflation)
+    return fit._replace(noises=noises)
 
 
 def _shortened(value: float, unit: float) -> float:

@@ -1,4 +1,4 @@
-"""From the errors seen to bounds, sigmas and outlier budgets that should hold on another log."""
+"""From the errors seen to bounds and outlier budgets that should hold on another log."""
 
 import math
 
@@ -6,31 +6,25 @@ import numpy as np
 from scipy import special
 
 from uvar.calibration.estimation import Estimate
-from uvar.calibration.reference import Build, Reader
 from uvar.calibration.residuals import MOTION, Errors
-from uvar.calibration.result import HONEST
 from uvar.compiled import Floats
 from uvar.models.entries import Bounds, Outliers
 from uvar.models.system import System
-from uvar.solvers.angles import wrapped
-from uvar.tracking.beliefs import COVERAGE
-from uvar.tracking.loop import ESTIMATE, HI, LO
 
 FEWEST = 20  # errors from which a noise is fitted
 BLOCKS, PEAKS = 32, 8
 RISK = 0.05  # that chance alone breaks a new outlier budget in another log as long
 WINDOW = 16  # samples of the truth, over which its jitter averages out
-WHITE = 1.4  # sigmas that must be raised by more than this do not describe white noise
-BETTER = 0.04  # the share by which other sigmas must cut the EKF's error
 ROWS = 20  # that a new outlier budget spans
 
 
 def fitted_noises(fit: Estimate) -> dict[str, list[Errors]]:
-    """Those with enough errors to go by."""
+    """Those with enough errors to go by. A sensor with none at all is the truth's own source."""
     return {
         name: parts
         for name, parts in fit.errors.items()
         if sum(np.isfinite(own.values).sum() for own in parts) >= FEWEST
+        and any(np.nansum(np.abs(own.values)) for own in parts)
     }
 
 
@@ -38,14 +32,14 @@ def bounds(fit: Estimate, window: int, margin: float) -> dict[str, Bounds]:
     """The motion's errors count by their mean over `window` samples, unless the truth shows each cleanly."""
     found = {}
     for name, parts in fitted_noises(fit).items():
-        runs = [_averaged(fit, own, 1 if _is_clean(fit, own) else window) for own in parts]
+        runs = [averaged(fit, own, 1 if _is_clean(fit, own) else window) for own in parts]
         values, variance = np.concatenate([run[0] for run in runs]), np.mean([run[1] for run in runs])
         if len(values) >= FEWEST:
             middle, unseen = values.mean(), variance - values.var()
             # The smoother hides what the truth cannot resolve. That part is taken to be Gaussian.
             is_hidden = values.var() < _least_share(0.8, len(values)) * variance
             unseen = unseen * 2 * (math.log(len(values)) + max(margin, 0)) if is_hidden else 0
-            below, above = (math.sqrt(_reach(s * (values - middle), margin) ** 2 + unseen) for s in (-1, 1))
+            below, above = (math.sqrt(reach(s * (values - middle), margin) ** 2 + unseen) for s in (-1, 1))
             found[name] = middle - below, middle + above
     return found
 
@@ -55,7 +49,7 @@ def _least_share(share: float, count: float) -> float:
     return min(share, math.exp(-3 * math.sqrt(2 / count)))
 
 
-def _reach(values: Floats, margin: float) -> float:
+def reach(values: Floats, margin: float) -> float:
     """The largest value and `margin` times the scale of its tail, which is what a new record adds on average.
 
     Another log as long passes that with a chance of 1 / (1 + e**margin).
@@ -73,7 +67,7 @@ def _is_clean(fit: Estimate, own: Errors) -> bool:
     """Jitter shows as errors that the smoother shrinks, that cancel one another, or that come in spikes."""
     if own.sensor != MOTION:
         return True
-    (values, variance), (means, white) = _averaged(fit, own, 1), _averaged(fit, own, WINDOW)
+    (values, variance), (means, white) = averaged(fit, own, 1), averaged(fit, own, WINDOW)
     count = fit.recording.sampled.sum()
     return len(means) < FEWEST or bool(
         values.var() > _least_share(0.8, count) * variance
@@ -82,7 +76,7 @@ def _is_clean(fit: Estimate, own: Errors) -> bool:
     )
 
 
-def _averaged(fit: Estimate, own: Errors, window: int) -> tuple[Floats, float]:
+def averaged(fit: Estimate, own: Errors, window: int) -> tuple[Floats, float]:
     """Running means over some rows, or some samples of the truth, and their variance if errors were white."""
     seen, time = ~np.isnan(own.values), fit.recording.time
     values, variances = own.values, own.variances * own.shares
@@ -107,43 +101,6 @@ def _averaged(fit: Estimate, own: Errors, window: int) -> tuple[Floats, float]:
     return sums(weights * values)[whole] / lengths, float(
         np.mean(sums(weights**2 * variances)[whole] / lengths**2)
     )
-
-
-def sigmas(build: Build, fit: Estimate) -> tuple[dict[str, float], float]:
-    """Sigmas under which the EKF is accurate, times the factor that makes it honest; and that factor.
-
-    Errors that are correlated add up faster than white ones, in the motion, or in the sensors too.
-    Where that is not all, a single sigma may be raised further.
-    """
-    noises, guess, recording = fitted_noises(fit), fit.guess, fit.recording
-    plain, moving, both = ({name: guess.sigma(name) for name in noises} for _ in range(3))
-    for name, (own, *_) in noises.items():
-        values, variance = _averaged(fit, own, WINDOW)
-        both[name] *= math.sqrt(max(1, values.var() / variance)) if variance else 1
-        moving[name] = (both if own.sensor == MOTION else plain)[name]
-    reader, angles = Reader(build, recording, ~fit.wild, reads_truth=False), build({}).angles
-
-    def tried(trial: dict[str, float]) -> tuple[float, Floats, dict[str, float]]:
-        """The logarithm of the error, and each step's error over its bounds."""
-        out = reader.run(guess.having("sigma", trial))[recording.covered]
-        misses = recording.truth[recording.covered] - out[:, :, ESTIMATE]
-        misses = np.abs(np.where(angles, wrapped(misses), misses))
-        ratios = np.fmax.reduce(2 * misses / (out[:, :, HI] - out[:, :, LO]), axis=1)
-        error = np.log(np.nanmean(misses[:, recording.known] ** 2, axis=0) + 1e-300).mean() / 2
-        return error, np.append(ratios[np.isfinite(ratios)], 1), trial
-
-    error, ratios, best = tried(plain)
-    changes: list[dict[str, float] | str] = [moving, both, *noises, *noises]
-    for change in changes:
-        found = tried(change if isinstance(change, dict) else {**best, change: 2.5 * best[change]})
-        if found[0] < error - BETTER:
-            error, ratios, best = found
-    factor = max(1, float(np.quantile(ratios, COVERAGE)))
-    if any(factor * best[name] > WHITE * plain[name] for name in best):
-        # Then a log holds few independent errors, so even a stretch worse than any of its own must hold.
-        blocks = np.array_split(ratios, min(BLOCKS, len(ratios)))
-        factor = max(factor, _reach(np.array([np.quantile(block, HONEST) for block in blocks]), 2))
-    return {name: factor * sigma for name, sigma in best.items()}, factor
 
 
 def budgets(system: System, fit: Estimate) -> dict[str, Outliers]:

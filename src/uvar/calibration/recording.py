@@ -26,6 +26,8 @@ class Recording(NamedTuple):
     @staticmethod
     def of(system: System, blocks: Iterable[Block], truth: Stream) -> "Recording":
         block, rows = Block.join([*blocks]), Rows.join([no_rows(truth), *truth.chunks])
+        if len(rows.stamps) == 1 and not system.motion.equations:  # then it is true of every step
+            rows = rows.take(np.zeros(block.steps, int))._replace(stamps=block.stamps)
         angles = [system.angles[system.names.index(name)] for name in truth.columns]
         is_spike = _spikes(rows.values.mean(axis=2), angles)
         spikes, rows = rows.lines[is_spike].tolist(), rows.take(np.flatnonzero(~is_spike))

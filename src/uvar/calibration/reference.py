@@ -149,6 +149,8 @@ def first_guess(system: System, constants: Mapping[str, float], recording: Recor
         rough = math.sqrt(np.sum(np.diff(values, 3) ** 2) / len(values) / 20)
         noises[jitter(name)] = Noise(UNBOUNDED, sigma=max(rough, 1e-6 * size))
         if name in states:
+            # A filter that was told the value of a constant state would have no use for its readings.
+            size = size if np.ptp(values) else states[name].sigma or size
             states[name] = dataclasses.replace(states[name], mean=float(values[0]), sigma=size)
     return Guess(dict(constants), noises, states)
 

@@ -23,6 +23,7 @@ MOTION = -1
 WILD_SHARE = 0.1
 GAP = 2.5  # errors are wild beyond a gap of this ratio
 FAR, NEAR = 15, 3  # and with no gap, if any is FAR then so are all that are not NEAR
+HEAVY = 7  # otherwise, beyond this: a tail that gets there has records that no margin would cover
 
 
 class Errors(NamedTuple):
@@ -114,7 +115,8 @@ def wild_rows(errors: Mapping[str, list[Errors]], recording: Recording) -> Flags
         ranked = np.sort(sizes[(sensors == sensor) & (sizes >= 1)])
         gaps = ranked[:-1][ranked[1:] > GAP * ranked[:-1]]
         limit = gaps.min(initial=np.inf)
-        wild |= (sensors == sensor) & (sizes > (limit if min(limit, ranked.max(initial=0)) < FAR else NEAR))
+        limit = min(limit, HEAVY) if min(limit, ranked.max(initial=0)) < FAR else NEAR
+        wild |= (sensors == sensor) & (sizes > limit)
     return wild
 
 

@@ -20,6 +20,10 @@ class Check(NamedTuple):
     widths: dict[str, float] | None = None  # the medians
     ekf_inside: float | None = None
 
+    @property
+    def holds(self) -> bool:
+        return (self.inside or 0) >= HELD and not self.conflicts
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
