@@ -271,6 +271,21 @@ def test_noises_may_be_nonlinear_and_several_in_a_formula_and_the_truth_an_outpu
     assert uv.track(result.system, log, truth=truth).score.inside >= 0.999
 
 
+def test_an_ekf_that_strays_does_not_cost_the_bounds():
+    rng = np.random.default_rng(0)
+    x = 0.5 + 0.49 * np.sin(np.arange(200) / 10)
+    system = uv.System(
+        start={"x": {"within": [0, 1], "mean": 0.5, "sigma": 0.3}},
+        noise={"w": {"sigma": 0.035}, "e": {"sigma": 0.17}},
+        motion={"x": "x + w"},
+        sensors={"y": "sqrt(x) + e"},
+    )
+    log = {"y": np.sqrt(x) + rng.uniform(-0.3, 0.3, 200)}
+    with pytest.raises(uv.InputError, match="no finite value"):
+        uv.track(system, log, "ekf")
+    assert covers(uv.calibrate(system, log, {"x": x}).noises["e"], 0.3, 1.5)
+
+
 def test_a_state_that_the_truth_lacks_is_estimated():
     log, other = (simulate.pendulum(np.random.default_rng(seed)) for seed in (0, 1))
     wrong = {"constants.length": 1.3, "noise.gust.within": [-3, 3], "noise.e.within": [-0.2, 0.2]}

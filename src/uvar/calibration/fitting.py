@@ -1,5 +1,6 @@
 """Calibrate against the truth: fit on the log's first part, validate on the rest, then fit on all."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Collection, Mapping
@@ -24,6 +25,7 @@ FITTED_SHARE = 2 / 3
 # Windows for the motion's errors and factors on all bounds, tried in turn until tracking holds the truth.
 RUNGS = ((limits.WINDOW, 1), (limits.WINDOW // 4, 1.03), (1, 1.1), (1, 1.3), (1, 2))
 WINDOWS = 150  # the fewest that a log is cut into, as the largest of fewer says little
+SHORTEST = 4  # of a window; a log too short for that cannot tell jitter from the motion's errors
 ENOUGH = 0.9998
 MARGINS = 1, 6
 
@@ -102,9 +104,10 @@ def _fit_and_check(
     # A budget lets the EKF's gate drop wild rows, and without one it must take them.
     gated = [name in {**build({}).outliers, **fit.outliers} for name in build({}).sensors]
     rows = ~(whole.wild & np.array([*gated, False])[covered.block.sensors])
-    out = Reader(build, covered, rows, reads_truth=False).run(guess)
-    inside = _inside(build({}), covered.truth, out)[split - start :][covered.covered[split - start :]]
-    held_out = held_out._replace(ekf_inside=float(inside.mean()))
+    with contextlib.suppress(InputError):  # an EKF that cannot follow the log must not cost the bounds
+        out = Reader(build, covered, rows, reads_truth=False).run(guess)
+        inside = _inside(build({}), covered.truth, out)[split - start :][covered.covered[split - start :]]
+        held_out = held_out._replace(ekf_inside=float(inside.mean()))
     if _holds(held_out) and _holds(run.check(slice(start, split))):
         return _honest(build, _settled(build, whole, fit.rung, margin)), held_out, None
     fit, run = _climb(build, whole, recording, slice(start, stop), fit.rung, margin)
@@ -130,6 +133,7 @@ def _margin(build: Build, found: Estimate, recording: Recording) -> float:
 def _settled(build: Build, found: Estimate, rung: int, margin: float) -> Fit:
     (window, factor), guess = RUNGS[rung], found.guess
     window = int(np.clip(found.recording.sampled.sum() // WINDOWS, 1, window))
+    window = window if window >= SHORTEST else 1
     noises = {}
     for name, within in limits.bounds(found, window, margin).items():
         noise = guess.noises[name]

@@ -13,6 +13,7 @@ from uvar.calibration.reference import HALF_WIDTH, Build, Reader, first_guess
 from uvar.calibration.residuals import MOTION
 from uvar.calibration.result import HONEST
 from uvar.compiled import Floats
+from uvar.errors import InputError
 from uvar.solvers.angles import wrapped
 from uvar.tracking.beliefs import COVERAGE
 from uvar.tracking.loop import ESTIMATE, HI, LO
@@ -32,7 +33,7 @@ class _Trial(NamedTuple):
 
     @property
     def shortfall(self) -> float:
-        return float(np.quantile(self.ratios, COVERAGE))
+        return float(np.quantile(self.ratios, COVERAGE)) if len(self.ratios) else math.inf
 
 
 def sigmas(build: Build, fit: Estimate) -> Sigmas:
@@ -45,7 +46,10 @@ def sigmas(build: Build, fit: Estimate) -> Sigmas:
 
     def tried(own: Sigmas, factor: float = 1, only: str | None = None) -> _Trial:
         own = {name: sigma * (factor if only in (None, name) else 1) for name, sigma in own.items()}
-        out = reader.run(fit.guess.having("sigma", own))[steps]
+        try:
+            out = reader.run(fit.guess.having("sigma", own))[steps]
+        except InputError:  # it strayed to where a formula has no value, such as outside a map
+            return _Trial(own, math.inf, np.zeros(0))
         misses = recording.truth[steps] - out[:, :, ESTIMATE]
         misses = np.abs(np.where(system.angles, wrapped(misses), misses))
         ratios = np.fmax.reduce(2 * misses / (out[:, :, HI] - out[:, :, LO]), axis=1)
@@ -59,6 +63,8 @@ def sigmas(build: Build, fit: Estimate) -> Sigmas:
     for name in [*plain, *plain]:
         found = tried(best.sigmas, RAISE, name)
         best = found if found.error < best.error - 2 * BETTER else best  # of so many, one gains by chance
+    if best.error == math.inf:
+        return plain
 
     blocks = np.array_split(best.ratios, min(BLOCKS, len(best.ratios)))
     least, factor = _for_chance(blocks, len(system.states)), max(1, best.shortfall)

@@ -35,7 +35,9 @@ def summary(result: Calibration, old: System, constants: Mapping[str, float]) ->
         f"Validation: a fit to the log before time {check.start} was tracked from there to {check.end}.",
         f"  The bounds {_verdict(check)}. Median widths: {sizes}.",
         f"  The ekf's 99% bounds {'held' if is_honest else 'did not hold'}: "
-        f"the truth was inside at {percent(check.ekf_inside or 0)} of the steps.",
+        f"the truth was inside at {percent(check.ekf_inside)} of the steps."
+        if check.ekf_inside is not None
+        else "  The ekf did not hold: it strayed to where a formula has no value.",
     ]
     again = f" There its bounds {_verdict(result.whole)}." if result.whole else ""
     lines.append(f"The model was then fitted to the whole log.{again}")
