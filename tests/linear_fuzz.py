@@ -12,7 +12,7 @@ INF = np.inf
 class Case:
     """A term is (coefficient, known factor or None, variable or None)."""
 
-    def __init__(self, seed, decades):
+    def __init__(self, seed, decades, steps=None):
         self.rng = rng = np.random.default_rng(seed)
         n = self.pick(1, 2, 2, 3, 3, 4, 6)
         self.units = {f"x{k}": 10.0 ** int(rng.integers(-decades, decades + 1)) for k in range(n)}
@@ -38,7 +38,7 @@ class Case:
                 terms = self.terms(row, unit, self.pick(None, "t"))
                 self.sensors[s][f"y{k}"] = terms + (self.errors(f"{s}{k}", s, unit) * (rng.random() >= quiet))
         self.outputs = {"out": self.terms(rng.normal(size=n), 1.0, None)} if rng.random() < 0.4 else {}
-        self.simulate(self.pick(6, 15, 30, 30, 80))
+        self.simulate(steps or self.pick(6, 15, 30, 30, 80))
 
     def pick(self, *options):
         return options[self.rng.integers(len(options))]

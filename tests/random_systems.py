@@ -55,13 +55,13 @@ class Case:
     formulas: tuple  # the motion's and the readings'
 
 
-def random_case(seed, steps=25, linear=False):
-    rng = np.random.default_rng(seed)
+def random_model(rng, linear=False, drifts=DRIFTS, sensors=READINGS):
+    """A system's arguments, and a possible first state."""
     plain, angles = (
         [f"x{k}" for k in range(rng.integers(1, 5))],
         [f"t{k}" for k in range(rng.choice([0, 1, 1, 2]))],
     )
-    angles, drifts, sensors = ([], LINEAR_DRIFTS, LINEAR_READINGS) if linear else (angles, DRIFTS, READINGS)
+    angles, drifts, sensors = ([], LINEAR_DRIFTS, LINEAR_READINGS) if linear else (angles, drifts, sensors)
     # Formulas see each state through its own scale and offset, as with millimetres or map coordinates.
     odd = rng.random() < 0.4
     scale = {x: 2.0 ** int(rng.integers(-30, 30)) if odd else 1.0 for x in plain}
@@ -112,10 +112,15 @@ def random_case(seed, steps=25, linear=False):
             {} if rng.random() < (0.6 if x in angles else 0.1) else {"within": [*ends]}
         )
     noises = {name: {"within": [*bounds], "shared": True} for name, bounds in noise.items()}
-    system = uv.System(
-        start, motion, {"s": readings}, inputs=["drive"], noise=noises, outputs={"out": output}
-    )
+    model = {"start": start, "motion": motion, "sensors": {"s": readings}, "noise": noises}
+    return model | {"outputs": {"out": output}}, state
 
+
+def random_case(seed, steps=25, linear=False):
+    rng = np.random.default_rng(seed)
+    model, state = random_model(rng, linear)
+    system, noise = uv.System(**model, inputs=["drive"]), {n: e["within"] for n, e in model["noise"].items()}
+    motion, readings, output = model["motion"], model["sensors"]["s"], model["outputs"]["out"]
     time = np.cumsum(rng.integers(1, 9, steps)) / 16
     u, rows, truth = rng.integers(-16, 17, steps) / 8, [], []
     for k in range(steps):
@@ -139,7 +144,7 @@ def random_case(seed, steps=25, linear=False):
             )
     log = {"drive": {"time": time, "u": u}, "s": {key: [row[key] for row in rows] for key in rows[0]}}
     return Case(
-        system, log, truth, f"seed {seed}: {start}\n{motion}\n{readings}\n{output}", (motion, readings)
+        system, log, truth, f"seed {seed}: {model}", (motion, readings)
     )
 
 
