@@ -15,7 +15,7 @@ from hunts.stresses import STRESSES, stressed
 
 KINDS = {
     "linear": tracks.linear,
-    "crowd": tracks.crowd,
+    "lattice": tracks.lattice,
     "curved": tracks.curved,
     "static": tracks.static,
     "sets": algebra.expression,

@@ -40,7 +40,7 @@ decimals = np.frompyfunc(lambda x: Decimal(repr(float(x))), 1, 1)
 
 
 def floats(values):
-    return np.asarray(values, dtype=object).astype(float)
+    return np.asarray(values).astype(float)
 
 
 def _above(value):
@@ -127,6 +127,6 @@ def evaluate(formula, values, count):
 
 
 def is_defined(values):
-    if (abs(values) > Decimal("1e250")).any():
+    if values.dtype == object and (abs(values) > Decimal("1e250")).any():
         raise TooLargeError
     return values == values

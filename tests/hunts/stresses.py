@@ -35,7 +35,7 @@ CAPS = {
     "solvers.paving.rewriting": {"_MOST_BRANCHES": (1, 2)},
     "solvers.paving.chains": {"_MOST_SHRINKS": (1,), "_MOST_PROGRAMMED": (0, 50)},
     "solvers.polyhedra.budget": {"WORK": (0, 300, 3000)},
-    "solvers.polyhedra.hulls": {"_MAX_ENTRIES": (0, 100)},
+    "solvers.polyhedra.hulls": {"_MAX_ENTRIES": (50, 500)},
     "solvers.elimination": {"MAX_ENTRIES": (4, 12)},
     "sets.union": {"_MAX_OVERLAPS": (0, 2)},
     "sets.volumes": {"_DIRECTION_WORK": (100,)},

@@ -14,7 +14,9 @@ class Points:
 
     def __init__(self, exact, near=None):
         self.exact, self.near = exact, floats(exact) if near is None else near
-        self.count = len({row.tobytes() for row in self.near + 0.0})
+        bits = (self.near + 0.0).view(np.uint64)  # a clash of their hashes can only lower the count
+        keys = (bits ^ (bits >> 31)) @ (3 ** np.arange(20, 20 + bits.shape[1], dtype=np.uint64))
+        self.count = np.count_nonzero(np.diff(np.sort(keys))) + 1
 
     def take(self, rows):
         return Points(self.exact[rows], self.near[rows])
@@ -31,7 +33,7 @@ class Points:
         for sign, ends in ((-1, lo), (1, hi)):
             for axis in np.flatnonzero((ties := self.near == ends).any(axis=0)):
                 limit = max(sign * Decimal(ends[axis]), sign * read(ends[axis]))
-                values = self.exact[ties[:, axis], axis]
+                values = self.exact[ties[:, axis], axis].astype(object)
                 out[ties[:, axis], axis] |= values > limit if sign > 0 else values < limit.copy_negate()
         return out
 
@@ -46,7 +48,7 @@ class Tally:
             self.findings.append(f"{kind} {seed} ({stress}): {subject}: {what}")
 
     def check(self, subject, question, count, is_held, what=""):
-        self.checks[subject, question, self.case[2]] += count
+        self.checks[subject, question, self.case[2], self.case[0]] += int(count)
         if not is_held:
             self.found(subject, f"lost by {question} {what}")
 
@@ -58,7 +60,7 @@ class Tally:
                 out[:, k] &= (width < TURN) & (turned(points.exact[:, k] - Decimal(lo[k])) > width)
             else:
                 out[:, k] = np.isnan(hi[k] - lo[k])
-        lost = [f"{where}axis {k}: {points.exact[j, k]:.25} in {lo[k]}, {hi[k]}" for j, k in np.argwhere(out)[:1]]
+        lost = [f"{where}axis {k}: {points.exact[j, k]:.25} in {lo[k]}, {hi[k]}" for j, k in (np.argwhere(out)[:1] if out.any() else ())]
         self.check(subject, "bounds", points.count, not lost, lost)
 
     def kept(self, subject, points, held, rng, where=""):

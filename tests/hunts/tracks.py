@@ -10,17 +10,45 @@ from linear_fuzz import Case, formulas
 from random_systems import DRIFTS, READINGS, random_model
 
 import uvar as uv
-from hunts.crowds import Crowd, mentions
+from hunts.crowds import Crowd, Lattice, mentions
 from hunts.exact import CURVED, decimals, pick, random_formula
 from uvar.tracking.linear.polytopes import Polytopes
 
+ENGINES = ("sets", "box", "zonotope", "ellipsoid")
+# Linear ones, and others.
+_WHOLE_MOTIONS = (
+    ("X", "X + {a}", "-{a}", "X + 9 * u", "{a} - {b}"),
+    ("abs({a}) - X", "clip(X + {a}, -900, 700)", "where({a} > {b}, X, -{a})", "min(X, {a}) + u"),
+)
+_WHOLE_READINGS = (
+    ("{a}", "{a} + {b}", "t * {a} - 2 * {b} + {c}"),
+    ("abs({a} - {b})", "max({a}, {b})", "{a} * clip({b}, -3, 4)", "where({a} > t, {b}, -{b})"),
+)
+
 
 def linear(rng, tally):
-    _track(rng, tally, Crowd(rng, *_linear_model(rng), pick(rng, 1, 8, 40), pick(rng, 3, 8, 15, 40)))
+    _track(rng, tally, Crowd(rng, *_linear_model(rng), pick(rng, 1, 8, 40, 150), pick(rng, 3, 8, 15, 40)))
 
 
-def crowd(rng, tally):
-    _track(rng, tally, Crowd(rng, *_linear_model(rng), 3000, 10))
+def lattice(rng, tally):
+    names, is_linear = [f"x{k}" for k in range(rng.integers(1, 5))], rng.random() < 0.5
+
+    def fill(linear, others):
+        template = pick(rng, *linear, *others * (not is_linear))
+        return template.format(**{key: pick(rng, *names) for key in "abc"})
+
+    def within(most):
+        return {"within": [-int(rng.integers(most)), int(rng.integers(1, most))]}
+
+    readings = {f"y{k}": {"is": f"{fill(*_WHOLE_READINGS)} + (1 + p) * e{k}"} for k in range(pick(rng, 1, 2))}
+    model = {
+        "start": {x: within(1000) for x in names},
+        "motion": {x: f"{fill(*_WHOLE_MOTIONS).replace('X', x)} + w{x} + {pick(rng, 0, 0, 'w')}" for x in names},
+        "sensors": {"s": readings},
+        "noise": {e: within(200) | {"shared": True} for e in ["w", "e0", "e1", *(f"w{x}" for x in names)]},
+        "outputs": {"out": fill(("{a} - 3 * {b}",), ("{a} * {b}", "abs({a} + {b})"))},
+    }
+    _track(rng, tally, Lattice(rng, _tidied(model), 10_000, pick(rng, 6, 12)))
 
 
 def curved(rng, tally):
@@ -85,7 +113,7 @@ def _tidied(model):
 def _track(rng, tally, found):
     system, log = uv.System(**found.model, inputs=["drive"]), found.log()
     ahead = found.times[found.logged :] if found.logged > 1 and rng.random() < 0.5 else None
-    for engine in ("sets", "box", "zonotope", "ellipsoid"):
+    for engine in ENGINES:
         name = engine
         for smooth in (False, True):
             keep = rng.random() < 0.5 or (engine == "sets" and not smooth)
