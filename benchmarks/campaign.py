@@ -29,7 +29,10 @@ def overrun(*_):
 
 
 def show(title, counts):
-    print(textwrap.fill(f"{title}: " + "; ".join(f"{k} {n:,}" for k, n in counts.most_common()), 110), end="\n\n")
+    print(
+        textwrap.fill(f"{title}: " + "; ".join(f"{k} {n:,}" for k, n in counts.most_common()), 110),
+        end="\n\n",
+    )
 
 
 def main():
@@ -38,7 +41,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first of each kind")
     parser.add_argument("--cases", type=int, default=sys.maxsize, help="the most of each kind")
     parser.add_argument("--seconds", type=float, default=60, help="of CPU time")
-    parser.add_argument("--patience", type=float, default=0, help="the CPU seconds for one case, once compiled")
+    parser.add_argument(
+        "--patience", type=float, default=0, help="the CPU seconds for one case, once compiled"
+    )
     options = parser.parse_args()
     if unknown := {*options.kinds} - {*KINDS}:
         parser.error(f"unknown kinds: {', '.join(sorted(unknown))}")
@@ -65,7 +70,7 @@ def main():
             totals.update(dict.fromkeys(key[place].split(", "), count))
         show(f"Checks by {title}", totals)
     print(
-        f"{tally.checks.total():,} checks on {tally.models.total():,} models in {spent.total():.0f} s of CPU time: "
+        f"{tally.checks.total():,} checks on {tally.models.total():,} models in {spent.total():.0f} CPU s: "
         f"{len(tally.findings)} findings"
     )
     return bool(tally.findings)

@@ -143,9 +143,7 @@ def random_case(seed, steps=25, linear=False):
                 }
             )
     log = {"drive": {"time": time, "u": u}, "s": {key: [row[key] for row in rows] for key in rows[0]}}
-    return Case(
-        system, log, truth, f"seed {seed}: {model}", (motion, readings)
-    )
+    return Case(system, log, truth, f"seed {seed}: {model}", (motion, readings))
 
 
 def _draw(rng, bounds):

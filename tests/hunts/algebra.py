@@ -69,7 +69,9 @@ def around(rng, kind, points, units):
         return uv.Polytope(floats(rows), above((points @ rows.T).max(axis=0) + room(len(rows))))
     lo, hi = below(points.min(axis=0) - room(n) * units), above(points.max(axis=0) + room(n) * units)
     if kind == "box":
-        return uv.Box(*(np.where(rng.random(n) < 0.04, far, ends) for far, ends in ((-np.inf, lo), (np.inf, hi))))
+        return uv.Box(
+            *(np.where(rng.random(n) < 0.04, far, ends) for far, ends in ((-np.inf, lo), (np.inf, hi)))
+        )
     if kind == "paving":
         middle = np.where(np.arange(n) == 0, floats(points[0]).clip(lo, hi), [hi, lo])
         return uv.Paving([uv.Box(lo, middle[0])], [uv.Box(middle[1], hi)])
@@ -79,7 +81,9 @@ def around(rng, kind, points, units):
     if kind == "sublevel":
         power, sizes, view = pick(rng, 1, 2, 3), floats(units), floats(shear)
         level = float(above((abs(seen @ shear.T) ** power).sum(axis=1).max()))
-        return uv.Sublevel(lambda x: np.sum(abs(view @ ((x - centre) / sizes)) ** power), level, uv.Box(lo, hi))
+        return uv.Sublevel(
+            lambda x: np.sum(abs(view @ ((x - centre) / sizes)) ** power), level, uv.Box(lo, hi)
+        )
     for k in range(n):  # undo the shear
         seen[:, k] -= seen[:, :k] @ shear[k, :k]
     factor = shear * units[:, None]
@@ -115,7 +119,12 @@ def random_set(rng, units, count, depth, kinds):
         return held.given({0: float(points[0, 0])}), points[rng.choice(alike, count), 1:]
     held, points = part()
     if way == "&":
-        other = around(rng, pick(rng, *(k for k in kinds if k != "finite")), some := points[: pick(rng, 1, 2, 5, count)], units)
+        other = around(
+            rng,
+            pick(rng, *(k for k in kinds if k != "finite")),
+            some := points[: pick(rng, 1, 2, 5, count)],
+            units,
+        )
         return pick(rng, held & other, other & held), np.resize(some, points.shape)
     if way == "*":
         factor = pick(rng, -1, 0.1, 3, -0.7, 0)

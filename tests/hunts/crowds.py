@@ -9,7 +9,18 @@ from decimal import Decimal
 
 import numpy as np
 
-from hunts.exact import TURN, TooLargeError, above, below, decimals, evaluate, floats, is_defined, pick, turned
+from hunts.exact import (
+    TURN,
+    TooLargeError,
+    above,
+    below,
+    decimals,
+    evaluate,
+    floats,
+    is_defined,
+    pick,
+    turned,
+)
 from hunts.tally import Points
 
 SHARES = decimals([0] * 6 + [1] * 6 + [0.5, 0.1, 0.9, 0.999, 0.001, 0.37])
@@ -40,7 +51,9 @@ class Crowd:
         self._simulate(steps)
         for k, entry in enumerate(model["start"].values()):
             if rng.random() < 0.15:
-                ends = [Decimal(end(points.exact[:, k])) for points in self.filtered for end in (np.min, np.max)]
+                ends = [
+                    Decimal(end(points.exact[:, k])) for points in self.filtered for end in (np.min, np.max)
+                ]
                 entry["always"] = [float(below(min(ends))), float(above(max(ends)))]
 
     def _start(self, first):
@@ -60,7 +73,10 @@ class Crowd:
     @staticmethod
     def _ends(bounds, middle):
         far = 3 * abs(middle) + 7
-        return [middle + side * far if np.isinf(end) else decimals(end) for side, end in zip((-1, 1), bounds, strict=True)]
+        return [
+            middle + side * far if np.isinf(end) else decimals(end)
+            for side, end in zip((-1, 1), bounds, strict=True)
+        ]
 
     def _simulate(self, steps):
         rng, motion = self.rng, self.model["motion"].values()
@@ -68,24 +84,41 @@ class Crowd:
         holes, ages = has_input and rng.random() < 0.3, has_input and has_dt and rng.random() < 0.2
         if holes or ages:
             unknown = {"u": [float(end * self.tenth) for end in UNKNOWN]}
-            self.model["files"] = {"drive": {"unknown": unknown} | ({"max_age": float(MAX_AGE)} if ages else {})}
+            self.model["files"] = {
+                "drive": {"unknown": unknown} | ({"max_age": float(MAX_AGE)} if ages else {})
+            }
         time = decimals(pick(rng, 0, 0, -3.3, 1_700_000_000.123))
         tick, u, given = decimals(pick(rng, 0.0625, 0.1, 0.001)), None, time
         self.filtered, self.times, self.logged, parents = [], [], steps, []
         for step in range(steps + 2 * bool(motion)):
             count = len(self.rows)
             for name in self.model["sensors"] if step < steps else ():
-                for _ in range(pick(rng, 1, 1, 2) * (rng.random() < self.rate) if motion else pick(rng, 2, 5, 12)):
+                for _ in range(
+                    pick(rng, 1, 1, 2) * (rng.random() < self.rate) if motion else pick(rng, 2, 5, 12)
+                ):
                     self._read(name, time)
-            is_stamp = any(not np.isnan(row[y]) for name, _, row in self.rows[count:] for y in self.model["sensors"][name])
+            is_stamp = any(
+                not np.isnan(row[y])
+                for name, _, row in self.rows[count:]
+                for y in self.model["sensors"][name]
+            )
             if motion and step < steps and not (step and is_stamp and rng.random() < 0.3):
-                u, given = None if holes and rng.random() < 0.3 else int(rng.integers(-10, 11)) * self.tenth, time
-                self.rows.append(("drive", step, {"time": float(time), "u": np.nan if u is None else float(u)}))
+                u, given = (
+                    None if holes and rng.random() < 0.3 else int(rng.integers(-10, 11)) * self.tenth,
+                    time,
+                )
+                self.rows.append(
+                    ("drive", step, {"time": float(time), "u": np.nan if u is None else float(u)})
+                )
             outputs = [self.evaluate(f, self.x, len(self.origins)) for f in self.model["outputs"].values()]
             self.filtered.append(self._points(np.stack([*self.x.values(), *outputs], axis=1)))
             self.times.append(float(time))
             parents.append(self.origins)
-            self.wrong = {name: spent.all(axis=0) for name, spent in self.spent.items()} if step < steps else self.wrong
+            self.wrong = (
+                {name: spent.all(axis=0) for name, spent in self.spent.items()}
+                if step < steps
+                else self.wrong
+            )
             dt = tick * (pick(rng, 1, 1, 2, 7) if step < steps - 1 else 1)
             time += dt
             if motion and not self._move(dt, None if ages and time - given > MAX_AGE else u):
@@ -131,11 +164,15 @@ class Crowd:
         for column, entry in entries.items():
             # A formula is continuous in an error of its own, so it can read anything between its two ends.
             own = [e for e in self.noise if mentions([entry], e) and mentions(entries.values(), e) == 1][:1]
-            a, b = (self.evaluate(entry["is"], known | {e: self.noise[e][k] for e in own}, count) for k in (0, 1))
+            a, b = (
+                self.evaluate(entry["is"], known | {e: self.noise[e][k] for e in own}, count) for k in (0, 1)
+            )
             row[column] = np.nan
             if is_defined(a)[0] and rng.random() < 0.9:
                 lo, width = np.where(a < b, a, b), abs(a - b)
-                tried = [a[0], b[0]] if not is_wild else [a[0] + pick(rng, width[0], 9 * width[0], abs(a[0]) + 1)]
+                tried = (
+                    [a[0], b[0]] if not is_wild else [a[0] + pick(rng, width[0], 9 * width[0], abs(a[0]) + 1)]
+                )
                 over = [turned(y - lo) if entry.get("angle") else y - lo for y in tried]
                 held = [(rest >= 0) & (rest <= width) for rest in over]
                 best = max(range(len(tried)), key=lambda k, held=held: held[k].sum() * rng.uniform(0.3, 1))
@@ -147,7 +184,10 @@ class Crowd:
         self._keep(fits | can_spend)
 
     def log(self):
-        tables = {name: {c: [] for c in ("time", "p", "t", *entries)} for name, entries in self.model["sensors"].items()}
+        tables = {
+            name: {c: [] for c in ("time", "p", "t", *entries)}
+            for name, entries in self.model["sensors"].items()
+        }
         for name, _, row in self.rows:
             for column, value in row.items():
                 tables.setdefault(name, {}).setdefault(column, []).append(value)
@@ -155,7 +195,7 @@ class Crowd:
 
 
 class Lattice(Crowd):
-    """The same in 64-bit integers, which is quick enough for thousands. A state is (whole + offset) * unit."""
+    """The same in 64-bit integers, for thousands at once. A state is (whole + offset) * unit."""
 
     tenth = 1
 

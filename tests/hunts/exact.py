@@ -16,7 +16,7 @@ from exact_maths import exactly, mp
 LINEAR = decimal.Context(10_000, traps=[decimal.Inexact])
 CURVED = decimal.Context(70, traps=[])
 TURN = Decimal(str(2 * mp.pi))
-UNARY = "sqrt exp log log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh abs sign".split()  # noqa: SIM905
+UNARY = "sqrt exp log log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh abs sign".split()
 BINARY = ("{} + {}", "{} - {}", "{} * {}", "{} / {}", "hypot({}, {})", "arctan2({}, {})", "min({}, {})")
 OTHERS = ("{}**2", "{}**3", "{}**-1", "{}**1.5", "abs({})**{}", "where({} > {}, {}, {})", "max({}, {})")
 
@@ -114,12 +114,16 @@ class _InDecimals(ast.NodeTransformer):
 
     def visit_BinOp(self, node):
         name, node = type(node.op).__name__, self.generic_visit(node)
-        return ast.Call(ast.Name(name, ast.Load()), [node.left, node.right], []) if name in _FUNCTIONS else node
+        return (
+            ast.Call(ast.Name(name, ast.Load()), [node.left, node.right], []) if name in _FUNCTIONS else node
+        )
 
 
 @functools.lru_cache(100)
 def _compiled(formula):
-    return compile(ast.fix_missing_locations(_InDecimals().visit(ast.parse(formula, mode="eval"))), "", "eval")
+    return compile(
+        ast.fix_missing_locations(_InDecimals().visit(ast.parse(formula, mode="eval"))), "", "eval"
+    )
 
 
 def evaluate(formula, values, count):

@@ -10,7 +10,18 @@ from random_systems import READINGS
 import uvar as uv
 from hunts import algebra
 from hunts.algebra import CONVEX, around, plain_set, random_centre, random_matrix, random_units
-from hunts.exact import CURVED, UNARY, above, below, decimals, evaluate, floats, is_defined, pick, random_formula
+from hunts.exact import (
+    CURVED,
+    UNARY,
+    above,
+    below,
+    decimals,
+    evaluate,
+    floats,
+    is_defined,
+    pick,
+    random_formula,
+)
 from hunts.tally import Points
 
 _NUMPY = {name: getattr(np, name) for name in (*UNARY, "arctan2", "where")} | {
@@ -37,7 +48,9 @@ class Draft:
 
     def root(self, name, n, kinds):
         units = self.units[name] = random_units(self.rng, n)
-        held, self.values[name] = algebra.random_set(self.rng, units, self.count, pick(self.rng, 0, 0, 1), kinds)
+        held, self.values[name] = algebra.random_set(
+            self.rng, units, self.count, pick(self.rng, 0, 0, 1), kinds
+        )
         self.net.add(name, held if self.rng.random() < 0.85 else uv.Box([-np.inf] * n, [np.inf] * n))
 
     def maps(self, make):
@@ -62,7 +75,8 @@ class Draft:
                 views.append(f"((v{k}_{j} - {float(round(column[0] / unit) * unit)!r}) / {float(unit)!r})")
         for _ in range(20):
             usual = pick(self.rng, *READINGS).format(**{c: pick(self.rng, *views) for c in "abc"})
-            formula = f"{float(units[0])!r} * ({pick(self.rng, usual, random_formula(self.rng, views, 3))} + 0 * {views[0]})"
+            chosen = pick(self.rng, usual, random_formula(self.rng, views, 3))
+            formula = f"{float(units[0])!r} * ({chosen} + 0 * {views[0]})"
             with decimal.localcontext(CURVED):
                 values = evaluate(formula, known | {"p": decimals(0.7)}, self.count)
                 if is_defined(values).all():
@@ -145,10 +159,15 @@ def chain(rng, tally):
     """Long enough for the banded simplex method, or for propagation if some readings are curved."""
     bends = pick(rng, 0, 0, 0.3)
     length = pick(rng, 10, 20) if bends else pick(rng, 12, 50)
-    draft, kinds = Draft(rng, pick(rng, 1, 3, 20), length), pick(rng, ("box",), ("box", "zonotope", "polytope"))
+    draft, kinds = (
+        Draft(rng, pick(rng, 1, 3, 20), length),
+        pick(rng, ("box",), ("box", "zonotope", "polytope")),
+    )
     draft.root("x0", 2, kinds)
     units = draft.units["x0"]
-    matrix = pick(rng, decimals([[1, 0.1], [0, 1]]), decimals([[0.6, 0.8], [-0.8, 0.6]])) * units[:, None] / units
+    matrix = (
+        pick(rng, decimals([[1, 0.1], [0, 1]]), decimals([[0.6, 0.8], [-0.8, 0.6]])) * units[:, None] / units
+    )
 
     def move(parents, _):
         return lambda x: floats(matrix) @ x, draft.values[parents[0]] @ matrix.T
@@ -163,7 +182,10 @@ def finite(rng, tally):
     net, rows, states = finite_network(rng, rng.integers(3, 9), pick(rng, 2, 3, 4))
     evidence, outliers = evidence_for(rng, states, pick(rng, 0, 1, 2)), pick(rng, 0, 0, 1)
     posterior, rows = uv.infer(net, evidence, outliers=outliers), agreeing(rows, evidence, outliers)
-    subject, unread = "infer, finite" + ", outliers" * outliers, [name for name in states if name not in evidence]
+    subject, unread = (
+        "infer, finite" + ", outliers" * outliers,
+        [name for name in states if name not in evidence],
+    )
     for name, held in posterior.marginals().items():
         for value in {row[name] for row in rows}:
             tally.check(subject, "contains", 1, held.contains(value), (name, value))

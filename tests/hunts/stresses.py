@@ -66,7 +66,9 @@ def stressed(stress, rng):
                     change(module, name, value)
 
         # A paving takes all the work that it is given, so it seldom gets the usual second's worth.
-        work = 10 ** int(rng.integers(3, 7)) if "starved" in stress else rng.choice([10**7] * 29 + [8 * 10**8])
+        work = (
+            10 ** int(rng.integers(3, 7)) if "starved" in stress else rng.choice([10**7] * 29 + [8 * 10**8])
+        )
         cap("solvers.paving.problem", "DEFAULT_WORK", int(work))
         cap("solvers.paving.problem", "AMPLE_WORK", int(work))
         share = rng.choice([0.4, 1])
@@ -80,7 +82,9 @@ def stressed(stress, rng):
         if "failing" in stress or "garbage" in stress:
             spoil = _spoiler(rng, "failing" in stress)
             change(hints, "_checked", lambda *parts, checked=hints._checked: checked(*map(spoil, parts)))
-            change(windows, "maximise", lambda *problem: _spoilt_answers(spoil, *active_set.maximise(*problem)))
+            change(
+                windows, "maximise", lambda *problem: _spoilt_answers(spoil, *active_set.maximise(*problem))
+            )
         yield
 
 
@@ -107,4 +111,6 @@ def _spoilt_answers(spoil, values, multipliers):
 _MODULES = {path: importlib.import_module(f"uvar.{path}") for path in CAPS}
 importlib.import_module("uvar.solvers.paving.queries")
 _PAVING = [module for name, module in sys.modules.items() if name.startswith("uvar.solvers.paving.")]
-_USERS = {("solvers.paving.problem", name): _PAVING for name in ("DEFAULT_WORK", "AMPLE_WORK", "MEMORY", "FEW")}
+_USERS = {
+    ("solvers.paving.problem", name): _PAVING for name in ("DEFAULT_WORK", "AMPLE_WORK", "MEMORY", "FEW")
+}

@@ -28,7 +28,7 @@ class Points:
         return np.unique((near @ directions).argmax(axis=0))
 
     def outside(self, lo, hi, read=Decimal):
-        """By point and axis. Rounding keeps order, so only ties need the exact values. `read` gives a bound's."""
+        """By point and axis. Rounding keeps order, so only ties need exact values. `read` gives a bound's."""
         out = (self.near < lo) | (self.near > hi) | np.isnan(lo) | np.isnan(hi)
         for sign, ends in ((-1, lo), (1, hi)):
             for axis in np.flatnonzero((ties := self.near == ends).any(axis=0)):
@@ -43,9 +43,9 @@ class Tally:
         self.models, self.checks, self.findings, self.case = Counter(), Counter(), [], None
 
     def found(self, subject, what):
-        kind, seed, stress = self.case
-        if not any(finding.startswith(start := f"{kind} {seed} ({stress}): {subject}:") for finding in self.findings):
-            self.findings.append(f"{kind} {seed} ({stress}): {subject}: {what}")
+        start = "{} {} ({}): ".format(*self.case) + subject
+        if not any(finding.startswith(f"{start}:") for finding in self.findings):
+            self.findings.append(f"{start}: {what}")
 
     def check(self, subject, question, count, is_held, what=""):
         self.checks[subject, question, self.case[2], self.case[0]] += int(count)
@@ -60,7 +60,10 @@ class Tally:
                 out[:, k] &= (width < TURN) & (turned(points.exact[:, k] - Decimal(lo[k])) > width)
             else:
                 out[:, k] = np.isnan(hi[k] - lo[k])
-        lost = [f"{where}axis {k}: {points.exact[j, k]:.25} in {lo[k]}, {hi[k]}" for j, k in (np.argwhere(out)[:1] if out.any() else ())]
+        lost = [
+            f"{where}axis {k}: {points.exact[j, k]:.25} in {lo[k]}, {hi[k]}"
+            for j, k in (np.argwhere(out)[:1] if out.any() else ())
+        ]
         self.check(subject, "bounds", points.count, not lost, lost)
 
     def kept(self, subject, points, held, rng, where=""):
@@ -72,7 +75,11 @@ class Tally:
     def questions(self, subject, points, held, rng, slow=0.3):
         """Ask a set everything, in any order, since it keeps work from one question to the next."""
         asked = [self._hull, self._support, self._contains, self._emptiness]
-        asked += [q for q in (self._volume, self._components, self._pave) if held.dimension < 4 and rng.random() < slow]
+        asked += [
+            q
+            for q in (self._volume, self._components, self._pave)
+            if held.dimension < 4 and rng.random() < slow
+        ]
         for k in rng.permutation(len(asked)):
             asked[k](subject, points, held, rng)
 
@@ -86,7 +93,9 @@ class Tally:
         directions = floats([[f"{rng.integers(-9, 10)}e{-u:.0f}" for u in units] for _ in range(3)])
         heights = (points.exact @ decimals(directions).T).max(axis=0)
         for d, height, limit in zip(directions, heights, held.support(directions), strict=True):
-            self.check(subject, "support", points.count, height <= Decimal(limit), f"{d}: {height:.25} > {limit}")
+            self.check(
+                subject, "support", points.count, height <= Decimal(limit), f"{d}: {height:.25} > {limit}"
+            )
 
     def _contains(self, subject, points, held, rng):
         for point in points.exact[points.outermost(rng, pick(rng, 2, 2, 12))]:
@@ -98,7 +107,9 @@ class Tally:
     def _volume(self, subject, points, held, rng):
         least, most = held.volume()
         spanned = 0
-        if held.dimension < 3 and isinstance(held, uv.Box | uv.Polytope | uv.Zonotope | uv.Ellipsoid | uv.Convex):
+        if held.dimension < 3 and isinstance(
+            held, uv.Box | uv.Polytope | uv.Zonotope | uv.Ellipsoid | uv.Convex
+        ):
             spanned = _spanned(points.exact)
         self.check(subject, "volume", 1, least <= most and spanned <= Decimal(most), (least, spanned, most))
 
@@ -134,7 +145,9 @@ def _spanned(points):
     for side in (ordered, ordered[::-1]):
         chain = []
         for x, y in side:
-            while len(chain) > 1 and (chain[-1][0] - x) * (chain[-2][1] - y) >= (chain[-1][1] - y) * (chain[-2][0] - x):
+            while len(chain) > 1 and (chain[-1][0] - x) * (chain[-2][1] - y) >= (chain[-1][1] - y) * (
+                chain[-2][0] - x
+            ):
                 chain.pop()
             chain.append((x, y))
         area += sum(a[0] * b[1] - a[1] * b[0] for a, b in zip(chain, chain[1:], strict=False))  # noqa: RUF007

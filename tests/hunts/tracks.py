@@ -43,12 +43,14 @@ def lattice(rng, tally):
     readings = {f"y{k}": {"is": f"{fill(*_WHOLE_READINGS)} + (1 + p) * e{k}"} for k in range(pick(rng, 1, 2))}
     model = {
         "start": {x: within(1000) for x in names},
-        "motion": {x: f"{fill(*_WHOLE_MOTIONS).replace('X', x)} + w{x} + {pick(rng, 0, 0, 'w')}" for x in names},
+        "motion": {
+            x: f"{fill(*_WHOLE_MOTIONS).replace('X', x)} + w{x} + {pick(rng, 0, 0, 'w')}" for x in names
+        },
         "sensors": {"s": readings},
         "noise": {e: within(200) | {"shared": True} for e in ["w", "e0", "e1", *(f"w{x}" for x in names)]},
         "outputs": {"out": fill(("{a} - 3 * {b}",), ("{a} * {b}", "abs({a} + {b})"))},
     }
-    _track(rng, tally, Lattice(rng, _tidied(model), 10_000, pick(rng, 6, 12)))
+    _track(rng, tally, Lattice(rng, _tidied(model), 40_000, pick(rng, 6, 12)))
 
 
 def curved(rng, tally):
@@ -63,10 +65,14 @@ def static(rng, tally):
         found = Crowd(rng, model, first, 16 if is_curved else 200, 1)
         with tempfile.TemporaryDirectory() as folder:
             tables = {"state" if key == "start" else key: table for key, table in model.items() if table}
-            (path := Path(folder, "model.toml")).write_text("".join(f"{k} = {_toml(t)}\n" for k, t in tables.items()))
+            (path := Path(folder, "model.toml")).write_text(
+                "".join(f"{k} = {_toml(t)}\n" for k, t in tables.items())
+            )
             for name, table in found.log().items():
                 rows = [[*table], *np.transpose([*table.values()]).tolist()]
-                Path(folder, f"{name}.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+                Path(folder, f"{name}.csv").write_text(
+                    "".join(",".join(map(str, row)) + "\n" for row in rows)
+                )
             try:
                 report = uv.infer(path, folder).report()
             except uv.InputError as error:
