@@ -1,5 +1,7 @@
 """Prediction past the end of a log is a log with more stamps and no more readings."""
 
+import decimal
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,20 @@ def test_every_engine_goes_on_at_the_usual_spacing(engine):
 def test_a_list_of_times(origin):
     run = uv.track(cart(), cart_log(origin=origin), ahead=origin + np.array([3.25, 2, 2.25]))
     assert (run.time[5:] - origin).tolist() == [2, 2.25, 2.75, 3.25]
+
+
+def test_the_callers_decimal_context_does_not_move_a_time():
+    system, log = cart(max_age=0.6254, unknown={"v": [0, 3]}), cart_log(origin=1_700_000_000)
+
+    def answers():
+        run, live = uv.track(system, log, ahead=0.6252), uv.Filter(system)
+        for time in log["drive"]["time"]:
+            live.add("drive", {"v": 1}, time)
+        return run.time.tolist(), run.lo.tolist(), live.predict(1_700_000_003.3).hi.tolist()
+
+    usual = answers()
+    with decimal.localcontext(prec=3, traps=[decimal.Inexact]):
+        assert answers() == usual
 
 
 def test_an_input_is_unknown_after_its_max_age():

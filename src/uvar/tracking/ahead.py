@@ -11,13 +11,13 @@ import numpy as np
 from uvar.errors import InputError
 from uvar.models.system import System
 from uvar.tracking import stamps as times
-from uvar.tracking.stamps import Stamps
+from uvar.tracking.stamps import DIGITS, Stamps
 from uvar.tracking.timeline import Block, Timeline
 
 RECENT = 1000  # the usual spacing is the median of this many last gaps
 MAX_STEPS = 10_000_000
 _A_BLOCK = 4096
-_NEAR = Decimal("0.001")  # a step this share of the spacing from a wanted time gives way to it
+_NEAR = 0.001  # a step this share of the spacing from a wanted time gives way to it
 
 
 class Ahead:
@@ -48,7 +48,7 @@ class Ahead:
 
     def _after(self, recent: Stamps) -> Iterator[Decimal]:
         last = times.to_decimal(recent[-1])
-        wanted = [last + span for span in self._times if span] if self._is_span else self._times
+        wanted = [DIGITS.add(last, span) for span in self._times if span] if self._is_span else self._times
         if not wanted:
             return
         if wanted[0] <= last and not self._is_span:
@@ -66,13 +66,13 @@ def spaced(system: System, recent: Stamps, wanted: list[Decimal]) -> Iterator[De
     if not len(gaps):
         raise InputError("ahead needs a log of two stamps or more, to learn their spacing")
     spacing = Decimal(f"{gaps[(len(gaps) - 1) // 2]:.9g}")  # the digits after those are rounding
-    if wanted[-1] - last > MAX_STEPS * spacing:
+    if wanted[-1] > DIGITS.fma(MAX_STEPS, spacing, last):
         raise InputError(f"ahead would take over {MAX_STEPS:,} steps of {spacing} s; ask for less")
     done = 0
     for time in wanted:
-        steps = (time - last) / spacing
+        steps = float(DIGITS.divide(DIGITS.subtract(time, last), spacing))
         reached = math.ceil(steps - _NEAR)
-        yield from (last + k * spacing for k in range(done + 1, reached))
+        yield from (DIGITS.fma(k, spacing, last) for k in range(done + 1, reached))
         if not whole_steps or reached > done:
-            yield last + reached * spacing if whole_steps and reached > steps + _NEAR else time
+            yield DIGITS.fma(reached, spacing, last) if whole_steps and reached > steps + _NEAR else time
         done = max(done, reached if whole_steps else math.floor(steps + _NEAR))

@@ -7,7 +7,7 @@ NumPy sorts and compares complex numbers part by part, which is the order of tim
 
 import math
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import ROUND_HALF_EVEN, Context, Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from uvar.compiled import Floats, Ints, bound, inlined, kernel
 from uvar.interval.rounding import EPS
 
 Stamps = NDArray[np.complex128]
+
+# For all arithmetic on decimal times. The caller's own context may keep too few digits for an epoch time.
+DIGITS = Context(40, ROUND_HALF_EVEN, -999_999, 999_999, traps=[])
 
 _POWERS = 10.0 ** np.arange(16)
 _MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
@@ -28,12 +31,12 @@ def from_integers(counts: Ints, per_millisecond: int) -> Stamps:
 
 
 def from_decimal(seconds: Decimal) -> complex:
-    whole = int(seconds.scaleb(3))
-    return complex(whole, float((seconds.scaleb(3) - whole).scaleb(15)))
+    whole, rest = DIGITS.divmod(DIGITS.scaleb(seconds, 3), 1)
+    return complex(int(whole), float(DIGITS.scaleb(rest, 15)) + 0.0)
 
 
 def to_decimal(stamp: complex) -> Decimal:
-    return Decimal(stamp.real).scaleb(-3) + Decimal(stamp.imag).scaleb(-18)
+    return DIGITS.scaleb(DIGITS.fma(Decimal(stamp.real), 10**15, Decimal(stamp.imag)), -18)
 
 
 def elapsed(start: Stamps, stop: Stamps) -> Stamps:
