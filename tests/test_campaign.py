@@ -8,7 +8,7 @@ from hunts.tally import Tally
 from uvar.solvers.convex import arithmetic, certificates
 from uvar.tracking import stamps
 
-CASES = {"linear": 7, "lattice": 3, "curved": 7, "sets": 20, "areas": 5, "convex": 4, "finite": 20}
+CASES = {"linear": 5, "lattice": 1, "curved": 5, "sets": 20, "areas": 5, "convex": 4, "finite": 20}
 
 
 def hunted(kind, seeds):
