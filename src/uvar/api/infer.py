@@ -10,7 +10,8 @@ from uvar.inference.posterior import Posterior
 from uvar.models.network import Network
 
 if TYPE_CHECKING:
-    from uvar.api.static import ProbableStatic, StaticPosterior
+    from uvar.api.static.possible import StaticPosterior
+    from uvar.api.static.probable import ProbableStatic
     from uvar.files.sources import LogSource
     from uvar.models.system import System
 
@@ -76,6 +77,6 @@ def infer(
         if given is not None:
             raise InputError("given is for a System; a network's readings all go in the evidence")
         return engines.infer(model, evidence, engine, outliers=outliers, samples=samples, seed=seed)
-    from uvar.api.static import static_posterior  # a network needs no readers of files
+    from uvar.api.static.opening import static_posterior  # a network needs no readers of files
 
     return static_posterior(model, evidence, engine, given, outliers=outliers, samples=samples, seed=seed)

@@ -1,0 +1,1 @@
+"""Infer on a system that has no motion."""
