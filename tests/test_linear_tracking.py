@@ -10,7 +10,7 @@ from linear_systems import Linear, dense, integrator, rotation
 from scipy.linalg import block_diag
 
 import uvar as uv
-from uvar.tracking import tracker
+from uvar.tracking import calls, tracker
 from uvar.tracking.cells.engine import CellEngine
 from uvar.tracking.linear import engine, strand
 from uvar.tracking.program import Builder
@@ -243,6 +243,18 @@ def test_the_blocks_do_not_matter(name, monkeypatch):
     for smooth, run in enumerate(whole):
         again = model.track(ys, smooth=bool(smooth))
         assert np.allclose([again.lo, again.hi], [run.lo, run.hi], rtol=0, atol=1e-3 * smooth)
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_the_pace_of_the_calls_changes_nothing(smooth, monkeypatch):
+    model, steps, _ = MODELS["bias"]
+    _, ys = model.simulate(steps, every=2)
+    runs = []
+    for most in (3, 1024):
+        monkeypatch.setattr(calls.Pace, "__init__", lambda pace, most=most: setattr(pace, "size", most))
+        monkeypatch.setattr(calls, "_MOST_AT_ONCE", most)
+        runs.append(model.track(ys, smooth=smooth))
+    assert np.array_equal([runs[0].lo, runs[0].hi], [runs[1].lo, runs[1].hi])
 
 
 def test_a_conflict_that_no_box_shows_is_proved_and_dropped():

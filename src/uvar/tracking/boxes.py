@@ -11,6 +11,7 @@ from uvar.interval.rounding import ENTIRE, Interval, centre, is_empty, magnitude
 from uvar.sets.cells import Cells
 from uvar.solvers.gaps import BINS, cover
 from uvar.tape.machine import backward, get, put
+from uvar.tracking.calls import Pace
 from uvar.tracking.loop import ESTIMATE, HI, LO, run_steps
 from uvar.tracking.program import MOTION, OUTPUTS, SENSORS, Builder, Program, evaluate
 from uvar.tracking.timeline import DROPPED, Block
@@ -39,12 +40,13 @@ class BoxEngine:
         self.state = BoxState(
             program, np.zeros((states, 2, SLICES)), sensed, np.zeros((3, max(BINS, states)))
         )
+        self._pace = Pace()
 
     def reset(self, box: Floats) -> None:
         self.state.boxes[:, :, _BOX] = box
 
     def run(self, block: Block, out: Floats) -> int:
-        return _run(self.state, block, out)
+        return self._pace.run(_run, self.state, block, out)
 
     def memory(self) -> list[Any]:
         return [self.state.boxes]

@@ -33,7 +33,7 @@ ENGINES: dict[str, Callable[[Builder], Engine]] = {
 }
 STATUSES = np.array(["guaranteed", "conflict", "recovered", "probable"])
 GUARANTEED, CONFLICT, RECOVERED, PROBABLE = range(4)
-# Between two calls of the kernel, Python sees Ctrl-C and takes a checkpoint.
+# Between two calls of the engine, recovery takes a checkpoint.
 STEPS_A_CALL = 1024
 
 

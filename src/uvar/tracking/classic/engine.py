@@ -14,7 +14,7 @@ from uvar.solvers.shapes.shape import STRIDE, USED, blank
 from uvar.tape.machine import get, put
 from uvar.tracking import boxes
 from uvar.tracking.boxes import BoxEngine, BoxState, width, write
-from uvar.tracking.calls import call
+from uvar.tracking.calls import Pace
 from uvar.tracking.classic import steps
 from uvar.tracking.classic.kept import Enclosure
 from uvar.tracking.classic.lines import Lineariser, refresh
@@ -50,13 +50,14 @@ class ClassicEngine:
             is_alone,
         )
         self._pair = Pair(self._classic, plain, np.zeros((len(builder.system.names), 3)))
+        self._pace = Pace()
 
     def reset(self, box: Floats) -> None:
         self._classic.own.boxes[:, :, 0] = self._pair.plain.boxes[:, :, 0] = box
         self._classic.alive[0] = False
 
     def run(self, block: Block, out: Floats) -> int:
-        return call(_run, self._pair, block, out)
+        return self._pace.run(_run, self._pair, block, out)
 
     def memory(self) -> list[Any]:
         classic = self._classic

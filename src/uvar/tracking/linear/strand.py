@@ -8,7 +8,7 @@ import numpy as np
 from uvar.compiled import Floats
 from uvar.solvers.chains.passes import Sizes, Trail, backwards
 from uvar.solvers.chains.rows import Chain
-from uvar.tracking.calls import call
+from uvar.tracking.calls import Pace, call
 from uvar.tracking.linear.filtering import Filter, Memory, Run, advance, report
 from uvar.tracking.linear.hidden import pinned_and_hidden
 from uvar.tracking.linear.polytopes import Shadow
@@ -25,7 +25,7 @@ _ABSENT = -np.inf, np.inf
 
 class Strand:
     def __init__(self, program: Program, group: Group, routines: Routines) -> None:
-        self._group, self._states = group, group.states
+        self._group, self._states, self._pace = group, group.states, Pace()
         n, states = len(group.variables), len(group.states)
         places = [[*group.states, *group.outputs], [*range(states), *range(n, n + len(group.outputs))]]
         self._blank, self._goals = np.split(fixed_rows(program, routines, group), [routines.rows])
@@ -56,7 +56,23 @@ class Strand:
         stages = int(self._memory.stages[0]) + block.steps + len(block.sensors)
         if stages + self._sizes.longest + 1 > len(self._own.run.steps):
             self._own = self._own._replace(run=self._room(stages + self._sizes.longest))
-        return call(advance, self._own, block, out)
+        if len(out) <= self._pace.size:
+            return call(advance, self._own, block, out)
+        chain, trail, steps, marks = self._own.run
+        start = end = int(self._memory.stages[0])
+        for at, stop in self._pace.parts(len(out)):
+            # Each part begins with the last window, so laid over that they make one run for the smoother.
+            skip = end - int(self._memory.stages[0])
+            shifted = Chain(chain.rows[skip:], chain.boxes[skip:], chain.centres[skip:], chain.states)
+            run = Run(shifted, Trail._make(array[skip:] for array in trail), steps[skip:], marks)
+            done = at + call(advance, self._own._replace(run=run), block.part(at, stop), out[at:stop])
+            first, end = (marks + skip).tolist()
+            trail.firsts[first - 1 : end] += skip
+            steps[first:end] += at
+            if done < stop:
+                break
+        marks[:] = start, end
+        return done
 
     def smooth(self, block: Block, out: Floats) -> int:
         """As `LinearEngine.smooth`."""
@@ -69,7 +85,7 @@ class Strand:
                 return done
             memories.append(save(self))
         n, slabs = self._memory.boxes.shape[1], self._sizes.slabs
-        work = self._sizes.work(n, len(self._blank) - n, self._goals, sides=2)
+        work, pace = self._sizes.work(n, len(self._blank) - n, self._goals, sides=2), Pace()
         ahead = np.eye(slabs + len(self._states), 2 * n + 2, -slabs)
         ahead[:, -2:], later = _ABSENT, list[Any]()
         for at, stop in parts[::-1]:
@@ -81,7 +97,11 @@ class Strand:
             for array, stages in zip(arrays, later, strict=False):
                 array[end : last + 1] = stages
             trail.firsts[end : last + 1] += end
-            empty, last = backwards(work, chain, trail, ahead, start, end, last)
+            empty = start - 1
+            for back, further in pace.parts(int(end - start)):
+                empty, last = backwards(work, chain, trail, ahead, end - further, end - back, last)
+                if empty >= end - further:
+                    break
             step = int(steps[empty]) if empty >= start else -1
             report(run, self._own.places, self._memory.hidden, out[at:stop], step + 1, stop - at)
             if step >= 0:
