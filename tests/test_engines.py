@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import uvar as uv
+from uvar.tracking.cells.engine import CellEngine
+from uvar.tracking.cells.state import TURN
+from uvar.tracking.program import Builder
 
 both = pytest.mark.parametrize("engine", ["sets", "cells", "box", "zonotope", "ellipsoid"])
 linked = pytest.mark.parametrize("engine", ["sets", "cells"])
@@ -147,6 +150,39 @@ def test_slopes_near_overflow_do_not_cause_a_conflict():
     system = uv.System(uv.Box([0, -1], [1, 0]), sensors={"y": lambda x: 3e307 * x[0] + 3e307 * x[1]})
     run = uv.track(system, {"y": [1.5e307]}, keep=True)
     assert not run.conflicts and run.sets[0].contains([0.75, -0.25])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_vehicle_keeps_every_trajectory_on_arcs_of_any_length(seed):
+    """Noise in the angle sets each cell's arc, from a point to over a turn. One step is bounded closely."""
+    rng = np.random.default_rng(seed)
+    scale, offset = [(1.0, 0), (1.0, 5_400_000), (2.0**-30, 0), (2.0**30, 0)][seed % 4]
+    (a, b, c, d), heading = rng.integers(-8, 9, 4) / 4, float(rng.integers(-40, 40))
+    limits = np.sort(rng.integers(-8, 9, (4, 2)) / 16)
+    limits[3] = 0, [0, 0.25, 1, 2.75, 3, 7][seed // 4]
+
+    def motion(x, y, s, dv, slip, wind, veer):
+        cos, sin = np.cos(s + veer), np.sin(s + veer)
+        return (
+            x + scale * ((a + dv) * cos + (b - slip) * sin),
+            y + scale * ((c + dv) * sin + (d + slip) * cos + wind),
+            s + 0.5,
+        )
+
+    start = {"x": uv.Box(offset, offset), "y": uv.Box(0, 0), "s": uv.Box(heading, heading)}
+    names = "dv", "slip", "wind", "veer"
+    noise = {name: {"within": pair, "shared": True} for name, pair in zip(names, limits, strict=True)}
+    system = uv.System(start, motion, {"r": "x"}, noise=noise)
+    assert CellEngine(Builder(system, {})).state.box.program.entries[:, 0].tolist().count(TURN) == 1
+    run = uv.track(system, {"r": [np.nan] * 4}, keep=True)
+    corners = limits[np.arange(3)[:, None], rng.integers(0, 2, (3, 4000))]
+    cloud, veer = np.tile([[offset], [0], [heading]], 4000), np.linspace(*limits[3], 4000)
+    for step, cells in enumerate(run.sets):
+        assert all(cells.contains(point) for point in cloud.T[::37])
+        assert np.all((run.lo[step] <= cloud.T) & (cloud.T <= run.hi[step]))
+        if step == 1 and limits[3, 1] <= 0.25:
+            assert np.all(run.hi[1, :2] - run.lo[1, :2] <= np.ptp(cloud[:2], axis=1) + 0.05 * scale)
+        cloud = np.stack(motion(*cloud, *corners, veer))
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from exact_maths import mp
 
-from uvar.interval.circular import _SERIES, _SERIES_ERROR, HALF_PI, PI, TURN, _sin_pi
+from uvar.interval.circular import _SERIES, _SERIES_ERROR, HALF_PI, PI, TURN, sin_pi
 
 COUNT = 1500
 EXACT = {
@@ -33,7 +33,7 @@ def _everything(xs, ys, out):
         out[0, j], out[1, j], out[2, j], out[3, j] = math.exp(x), math.log(x), math.tan(x), math.tanh(x)
         out[4, j], out[5, j], out[6, j], out[7, j] = math.atanh(x), math.asin(x), math.acos(x), math.atan(x)
         out[8, j], out[9, j], out[10, j] = math.sqrt(x), math.atan2(x, y), math.pow(x, y)
-        out[11, j] = _sin_pi(x)
+        out[11, j] = sin_pi(x)
 
 
 def compiled(name, *args):

@@ -6,6 +6,7 @@ one file, which is used only if its digest holds, and one process compiles it wh
 """
 
 import contextlib
+import gc
 import hashlib
 import os
 import pickle
@@ -62,6 +63,9 @@ class Cache(caching.NullCache):  # type: ignore[misc]
                     stack.enter_context(
                         filelock.FileLock(folder / f"{self._name(signature)}.lock", _PATIENCE)
                     )
+            if is_new:  # full collections find little in Numba's many objects, and take a tenth of the time
+                stack.callback(gc.set_threshold, *(thresholds := gc.get_threshold()))
+                gc.set_threshold(*thresholds[:2], 10**6)
             return self._compile(signature)
 
     def _name(self, signature: Any) -> str:

@@ -4,7 +4,7 @@ import math
 
 from uvar.compiled import inlined, internal
 from uvar.interval.arithmetic import add, factor, hypot, mul, neg
-from uvar.interval.circular import CIRCLE, PI, TURN, meet_angle, sin_cos
+from uvar.interval.circular import CIRCLE, PI, TURN, meet_angle, sin_cos, sin_cos_at
 from uvar.interval.rounding import EMPTY, ENTIRE, INF, Interval, holds, hull, is_empty, loose, meet
 
 
@@ -30,7 +30,7 @@ def atan2(y: Interval, x: Interval) -> Interval:
 @inlined
 def _turning_left(angle: float, y: Interval, x: Interval) -> tuple[Interval, Interval]:
     """Keep the half plane to the left of a ray: y cos(angle) >= x sin(angle)."""
-    s, c = sin_cos((angle, angle))
+    s, c = sin_cos_at(angle)
     y = factor((mul(x, s)[0], INF), y, c)
     return (y, factor((-INF, mul(y, c)[1]), x, s)) if not is_empty(y) else (EMPTY, EMPTY)
 

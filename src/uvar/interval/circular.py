@@ -35,7 +35,7 @@ _SERIES_ERROR = 16 * EPS
 
 
 @inlined
-def _half_turns(a: Interval) -> Interval:
+def half_turns(a: Interval) -> Interval:
     lo, hi = a[0] * (1 / math.pi), a[1] * (1 / math.pi)
     return lo - (abs(lo) * (3 * EPS) + TINY), hi + (abs(hi) * (3 * EPS) + TINY)
 
@@ -47,7 +47,7 @@ def _horner(value: float, s: float, a: float, b: float) -> float:
 
 
 @inlined
-def _sin_pi(t: float) -> float:
+def sin_pi(t: float) -> float:
     """sin(pi t). The reduction is exact, and unlike a call to the maths library this vectorises."""
     whole = np.rint(t)
     r: float = t - whole
@@ -60,7 +60,7 @@ def _sin_pi(t: float) -> float:
 @inlined
 def _wave(t: Interval) -> Interval:
     """sin(pi t) over an interval."""
-    p, q = _sin_pi(t[0]), _sin_pi(t[1])
+    p, q = sin_pi(t[0]), sin_pi(t[1])
     lo, hi = least(p, q), most(p, q)
     lo, hi = lo - abs(lo) * _SERIES_ERROR, hi + abs(hi) * _SERIES_ERROR
     # Rounding is monotonic, so these tests can only err towards finding a peak.
@@ -72,12 +72,12 @@ def _wave(t: Interval) -> Interval:
 
 @inlined
 def sin(a: Interval) -> Interval:
-    return _wave(_half_turns(a))
+    return _wave(half_turns(a))
 
 
 @inlined
 def cos(a: Interval) -> Interval:
-    return _wave(add(_half_turns(a), (0.5, 0.5)))
+    return _wave(add(half_turns(a), (0.5, 0.5)))
 
 
 @internal
@@ -86,8 +86,17 @@ def sin_cos(a: Interval) -> tuple[Interval, Interval]:
 
 
 @inlined
+def sin_cos_at(angle: float) -> tuple[Interval, Interval]:
+    """Half the work of `sin_cos`. Neither changes faster than the angle."""
+    t = angle * (1 / math.pi)
+    s, c, error = sin_pi(t), sin_pi(t + 0.5), 6 * EPS * abs(angle) + TINY
+    es, ec = error + 2 * _SERIES_ERROR * abs(s), error + 2 * EPS + 2 * _SERIES_ERROR * abs(c)
+    return (most(s - es, -1.0), least(s + es, 1.0)), (most(c - ec, -1.0), least(c + ec, 1.0))
+
+
+@inlined
 def tan(a: Interval) -> Interval:
-    t = add(_half_turns(a), (0.5, 0.5))
+    t = add(half_turns(a), (0.5, 0.5))
     return ENTIRE if np.ceil(t[0]) <= t[1] else loose(math.tan(a[0]), math.tan(a[1]))
 
 
@@ -111,6 +120,8 @@ def atan(a: Interval) -> Interval:
 @internal
 def meet_repeating(a: Interval, b: Interval, period: Interval) -> Interval:
     """The hull of the points of `a` that lie in `b` shifted by some whole number of periods."""
+    if most(a[1], b[1]) - least(a[0], b[0]) < 0.99 * period[0]:  # no shift can help, and dividing is slow
+        return meet(a, b)
     shifts = div(sub(a, b), period)
     first, last = np.ceil(shifts[0]), np.floor(shifts[1])
     if not first <= last:

@@ -111,22 +111,31 @@ def gather(total: Sum, frame: Frame, gx: Interval, gy: Interval, along: Interval
 
 
 @inlined
-def finished(total: Sum, frame: Frame, count: int) -> Shape:
-    """A sum of `count` segments, with room for rounding and for the widths of their directions."""
-    spread, x, y, sizes, doubts = total
-    rounding = 2 * (10 + count) * EPS
-    ex, ey = (
+def box(frame: Frame, x: Interval, y: Interval) -> Sum:
+    return gather(gather(no_segments(), frame, ONE, ZERO, x), frame, ZERO, ONE, y)
+
+
+@inlined
+def errors(total: Sum, count: int) -> Vector:
+    """In each variable, from rounding a sum of `count` segments and from the widths of their directions."""
+    sizes, doubts, rounding = total[3], total[4], 2 * (10 + count) * EPS
+    return (
         rounding * sizes[0] + (0.5 + rounding) * doubts[0],
         rounding * sizes[1] + (0.5 + rounding) * doubts[1],
     )
+
+
+@inlined
+def finished(total: Sum, frame: Frame, count: int) -> Shape:
+    """A sum of `count` segments, with room for its errors."""
+    (spread, x, y, _, _), (ex, ey) = total, errors(total, count)
     first, second = abs(frame[0]) * ex + abs(frame[1]) * ey, abs(frame[2]) * ex + abs(frame[3]) * ey
     return polygons.shape(spread, x, y, most(first, second) + TINY)
 
 
 @internal
 def add_box(h: Floats, frame: Frame, x: Interval, y: Interval) -> None:
-    total = gather(gather(no_segments(), frame, ONE, ZERO, x), frame, ZERO, ONE, y)
-    polygons.add_shape(h, finished(total, frame, 2))
+    polygons.add_shape(h, finished(box(frame, x, y), frame, 2))
 
 
 @internal

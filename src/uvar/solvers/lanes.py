@@ -104,25 +104,64 @@ def _placed(_: Any, value: Any, at: Any) -> Any:
     return value(value, numba.int64), emit
 
 
+def _shuffled(builder: Any, a: Any, b: Any, first: int, count: int) -> Any:
+    places = ir.Constant(ir.VectorType(ir.IntType(32), count), [*range(first, first + count)])
+    return builder.shuffle_vector(a, b, places)
+
+
+def _reduced(builder: Any, rest: Any, order: str) -> Any:
+    while half := rest.type.count // 2:
+        a, b = (_shuffled(builder, rest, rest, first, half) for first in (0, half))
+        rest = builder.select(builder.fcmp_ordered(order, a, b), a, b)
+    return builder.extract_element(rest, ir.IntType(32)(0))
+
+
+def _extreme(order: str) -> Callable[[Lanes], float]:
+    function: Callable[[Lanes], float] = intrinsic(
+        lambda _, a: (numba.float64(a), lambda _, builder, __, args: _reduced(builder, args[0], order))
+    )
+    return function
+
+
 def _place_of_least(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        (rest,), whole = args, ir.IntType(64)
-        while half := rest.type.count // 2:
-            masks = (
-                ir.Constant(ir.VectorType(ir.IntType(32), half), [*range(k, k + half)]) for k in (0, half)
-            )
-            a, b = (builder.shuffle_vector(rest, rest, mask) for mask in masks)
-            rest = builder.select(builder.fcmp_ordered("<", a, b), a, b)
-        return builder.and_(builder.bitcast(rest, whole), whole(PLACES - 1))
+        whole = ir.IntType(64)
+        return builder.and_(builder.bitcast(_reduced(builder, args[0], "<"), whole), whole(PLACES - 1))
 
     return numba.int64(value), emit
 
 
+def _under(_: Any, value: Any, limit: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        flags = builder.fcmp_ordered("<", args[0], _broadcast(builder, args[1], args[0].type))
+        return builder.zext(builder.bitcast(flags, ir.IntType(value.width)), ir.IntType(64))
+
+    return numba.int64(value, limit), emit
+
+
+def _where_set(_: Any, bits: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        flags = builder.trunc(args[0], ir.IntType(a.width))
+        flags = builder.bitcast(flags, ir.VectorType(ir.IntType(1), a.width))
+        return builder.select(flags, args[1], _broadcast(builder, args[2], args[1].type))
+
+    return a(numba.int64, a, b), emit
+
+
+def _load_like(_: Any, like: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args[1], args[2], like.width), align=8)
+
+    return like(like, array, numba.int64), emit
+
+
 load, load4 = _loader(WIDTH), _loader(4)
+load_like: Callable[[Lanes, Floats, int], Lanes] = intrinsic(_load_like)  # as many as the first has
 store: Callable[[Floats, int, Lanes], None] = intrinsic(_store)
 four: Callable[[float], Lanes] = intrinsic(lambda _, a: _lanewise(lambda _, x: x, a, width=4))
 spread: Callable[[float], Lanes] = intrinsic(lambda _, a: _lanewise(lambda _, x: x, a))
 root: Callable[[Lanes], Lanes] = intrinsic(lambda _, a: _lanewise(lambda b, x: _llvm(b, "sqrt", x), a))
+size: Callable[[Lanes], Lanes] = intrinsic(lambda _, a: _lanewise(lambda b, x: _llvm(b, "fabs", x), a))
 fused: Callable[[Lanes, Lanes, Lanes], Lanes] = intrinsic(  # a * b + c
     lambda _, a, b, c: _lanewise(lambda builder, *args: _llvm(builder, "fmuladd", *args), a, b, c)
 )
@@ -132,6 +171,10 @@ if_positive: Callable[[Lanes, Lanes, Lanes], Lanes] = intrinsic(  # a where test
 # Finite numbers that were loaded from a multiple of the width, each with its place in its last bits.
 placed: Callable[[Lanes, int], Lanes] = intrinsic(_placed)
 place_of_least: Callable[[Lanes], int] = intrinsic(_place_of_least)
+smallest, largest = _extreme("<"), _extreme(">")  # of numbers that are not NaN
+under: Callable[[Lanes, float], int] = intrinsic(_under)  # a bit for each lane that is under a limit
+where_set: Callable[[int, Lanes, Lanes], Lanes] = intrinsic(_where_set)  # a where a bit is set, else b
+following = _binary(lambda builder, a, b: _shuffled(builder, a, b, 1, a.type.count))  # a[1:], then b[0]
 unless_under = _binary(_unless_under)  # a, or 0 where |a| < |b|
 add = _binary(lambda builder, a, b: builder.fadd(a, b))
 subtract = _binary(lambda builder, a, b: builder.fsub(a, b))

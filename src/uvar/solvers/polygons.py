@@ -7,6 +7,7 @@ allowance for rounding, so it holds even where the choice of blend was poor.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.rounding import EPS, INF, TINY, least, most
@@ -32,10 +33,21 @@ def size(h: Floats) -> float:
 
 
 @inlined
+def read(h: Floats) -> Shape:
+    return lanes.load(h, 0), lanes.load(h, _HALF)
+
+
+@inlined
+def write(h: Floats, bounds: Shape) -> None:
+    """NaN becomes INF. That also keeps the compiler from using masked stores, which are far slower."""
+    lanes.store(h, 0, lanes.least(bounds[0], INF))
+    lanes.store(h, _HALF, lanes.least(bounds[1], INF))
+
+
+@inlined
 def fill(h: Floats, bound: float) -> None:
     """With INF it is the whole plane, with 0 the origin, and with -INF the start of a hull."""
-    for k in range(SIDES):
-        h[k] = bound
+    write(h, (lanes.spread(bound), lanes.spread(bound)))
 
 
 @inlined
@@ -70,31 +82,36 @@ def _cut(h: Floats, qx: float, qy: float, bound: float) -> int:
         return 0
     if support(h, -qx, -qy) < -bound:
         return -1
-    before = int(_position(qx, qy))
-    _cut_side(h, qx, qy, bound, before + 1, 1, reach)
-    _cut_side(h, qx, qy, bound, before, -1, reach)
+    # On each side of q, pass the vertices beyond the line. The edges between are bounded by its crossings.
+    (a, b), before, cross = read(h), int(_position(qx, qy)) & _MASK, along_directions(-qy, qx)
+    later, limit = lanes.following(cross, lanes.spread(qy)), -bound / QUARTER
+    first = lanes.subtract(lanes.multiply(lanes.following(a, b), cross), lanes.multiply(a, later))
+    second = lanes.subtract(lanes.multiply(b, later), lanes.multiply(lanes.following(b, a), cross))
+    beyond = lanes.under(first, limit) | lanes.under(second, limit) << _HALF
+    kept, stop = ~(beyond | beyond << SIDES), _HALF - 2
+    ahead = trailing_zeros(kept >> (before + 1) | 1 << stop)
+    behind = leading_zeros(kept << (SIDES - before) | 1 << (63 - stop))
+    if ahead + behind == 0:
+        return 1
+    i, j = before + 1 + ahead, before - behind
+    x, y, slack = _crossing(h, qx, qy, bound, (i if ahead else j) & _MASK)
+    u, v, more = _crossing(h, qx, qy, bound, (j if behind else i) & _MASK)
+    slack += more + 128 * EPS * reach + TINY
+    passed = ((1 << (ahead + behind)) - 1) << ((j + 1) & _MASK)
+    passed |= passed >> SIDES
+    p, q = along_directions(x, y), along_directions(u, v)
+    first = lanes.where_set(passed, lanes.add(slack, lanes.most(p, q)), INF)
+    second = lanes.where_set(passed >> _HALF, lanes.subtract(slack, lanes.least(p, q)), INF)
+    write(h, (lanes.least(first, a), lanes.least(second, b)))
     return 1
 
 
 @inlined
-def _cut_side(h: Floats, qx: float, qy: float, bound: float, first: int, step: int, reach: float) -> None:
-    """Walk away from q to the edge that the line crosses. The edges passed are bounded by that crossing."""
-    count, i = 0, first & _MASK
-    ahead = qx * DY[i] - qy * DX[i]
-    while count < _HALF - 2:
-        j = (i + step) & _MASK
-        further = qx * DY[j] - qy * DX[j]
-        if step * QUARTER * (h[i] * further - h[j] * ahead) <= bound:  # q . vertex
-            break
-        count, i, ahead = count + 1, j, further
-    if count == 0:
-        return
-    # The edge is a whole side or more from being parallel to the line, so the crossing is well conditioned.
-    x, y = (bound * DY[i] - h[i] * qy) / ahead, (h[i] * qx - bound * DX[i]) / ahead
-    slack = 128 * EPS * (reach + abs(h[i]) + abs(x) + abs(y)) + TINY
-    for n in range(count):
-        k = (first + n * step) & _MASK
-        h[k] = least(DX[k] * x + DY[k] * y + slack, h[k])
+def _crossing(h: Floats, qx: float, qy: float, bound: float, i: int) -> tuple[float, float, float]:
+    """Where a line meets an edge, and how far off that can be. They are a side or more from parallel."""
+    cross = qx * DY[i] - qy * DX[i]
+    x, y = (bound * DY[i] - h[i] * qy) / cross, (h[i] * qx - bound * DX[i]) / cross
+    return x, y, 128 * EPS * (abs(h[i]) + abs(x) + abs(y))
 
 
 @inlined
@@ -108,21 +125,21 @@ def transform(h: Floats, row_x: Vector, row_y: Vector, error: float, scratch: Fl
 
 
 @inlined
-def _along_directions(x: float, y: float) -> Lanes:
+def along_directions(x: float, y: float) -> Lanes:
     """d[k] . (x, y) for the first half of the directions. The second half are their opposites."""
-    return lanes.add(lanes.multiply(lanes.load(DX, 0), x), lanes.multiply(lanes.load(DY, 0), y))
+    return lanes.fused(lanes.load(DX, 0), x, lanes.multiply(lanes.load(DY, 0), y))
 
 
 @inlined
 def widen(spread: Lanes, gx: float, gy: float) -> Lanes:
     """Add the segment from -g to g to a shape that is symmetric about 0, so that half its bounds suffice."""
-    return lanes.add_size(spread, _along_directions(gx, gy))
+    return lanes.add_size(spread, along_directions(gx, gy))
 
 
 @inlined
 def shape(spread: Lanes, x: float, y: float, error: float) -> Shape:
     """The bounds of a spread from `widen`, once centred on (x, y), if they may be off by `error`."""
-    width, shift = lanes.add(spread, error), _along_directions(x, y)
+    width, shift = lanes.add(spread, error), along_directions(x, y)
     return lanes.least(lanes.add(width, shift), INF), lanes.least(lanes.subtract(width, shift), INF)
 
 
@@ -134,11 +151,6 @@ def either(a: Shape, b: Shape) -> Shape:
 
 @inlined
 def add_shape(h: Floats, added: Shape) -> None:
-    _grow(h, 0, added[0])
-    _grow(h, _HALF, added[1])
-
-
-@inlined
-def _grow(h: Floats, at: int, growth: Lanes) -> None:
-    old = lanes.load(h, at)
-    lanes.store(h, at, lanes.least(lanes.add(old, lanes.add_size(growth, lanes.multiply(old, EPS))), INF))
+    a, b = read(h)
+    more = lanes.fused(lanes.size(a), EPS, added[0]), lanes.fused(lanes.size(b), EPS, added[1])
+    write(h, (lanes.add(a, more[0]), lanes.add(b, more[1])))

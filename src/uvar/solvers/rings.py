@@ -2,11 +2,18 @@
 
 import math
 
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.rounding import EPS, INF, TINY, Interval, centre, least, most
-from uvar.solvers.polygons import DX, DY, QUARTER, SIDES, Vector, cut, size
+from uvar.solvers import lanes
+from uvar.solvers.lanes import Lanes
+from uvar.solvers.polygons import DX, DY, QUARTER, SIDES, Vector, cut, read, size
 
-_MASK = SIDES - 1
+_HALF, _MASK = SIDES // 2, SIDES - 1
+# Where edge k meets the next, each coordinate is a blend of their two bounds.
+_BLENDS = QUARTER * np.concatenate([np.roll(DY, -1), -DY, -np.roll(DX, -1), DX])
 _X, _Y, _SQUARED = 0, 1, 2  # rows of the scratch array, for each vertex
 _MAX_TANGENTS = 8
 
@@ -20,23 +27,31 @@ def _image(to: Map, x: float, y: float) -> Vector:
 
 
 @inlined
-def _note_vertex(h: Floats, to: Map, i: int, j: int, work: Floats) -> None:
-    x, y = QUARTER * (h[i] * DY[j] - h[j] * DY[i]), QUARTER * (h[j] * DX[i] - h[i] * DX[j])
-    u, v = _image(to, x, y)
-    work[_X, i], work[_Y, i], work[_SQUARED, i] = x, y, u * u + v * v
+def _blend(own: Lanes, later: Lanes, at: int) -> Lanes:
+    return lanes.fused(own, lanes.load(_BLENDS, at), lanes.multiply(later, lanes.load(_BLENDS, at + SIDES)))
+
+
+@internal
+def _note_vertices(h: Floats, to: Map, work: Floats) -> Interval:
+    """Vertex k is where edge k meets the next. Returns the least and greatest squared radius."""
+    for at in range(0, SIDES, _HALF):
+        own = lanes.load(h, at)
+        later = lanes.following(own, lanes.spread(h[_HALF - at]))
+        x, y = _blend(own, later, at), _blend(own, later, 2 * SIDES + at)
+        u = lanes.fused(x, to[0][0], lanes.fused(y, to[0][1], to[1]))
+        v = lanes.fused(x, to[2][0], lanes.fused(y, to[2][1], to[3]))
+        lanes.store(work[_X], at, x)
+        lanes.store(work[_Y], at, y)
+        lanes.store(work[_SQUARED], at, lanes.fused(u, u, lanes.multiply(v, v)))
+    a, b = read(work[_SQUARED])
+    return lanes.smallest(lanes.least(a, b)), lanes.largest(lanes.most(a, b))
 
 
 @inlined
-def _note_vertices(h: Floats, to: Map, work: Floats) -> Interval:
-    """Vertex k is where edge k meets the next. Returns the least and greatest squared radius."""
-    for k in range(SIDES - 4):  # a whole number of vectors, with no wrapping round
-        _note_vertex(h, to, k, k + 1, work)
-    for k in range(SIDES - 4, SIDES):
-        _note_vertex(h, to, k, (k + 1) & _MASK, work)
-    nearest, farthest = INF, 0.0
-    for k in range(SIDES):
-        nearest, farthest = least(work[_SQUARED, k], nearest), most(work[_SQUARED, k], farthest)
-    return nearest, farthest
+def _within(limit: float, work: Floats) -> int:
+    """A bit for each vertex whose squared radius is under the limit."""
+    a, b = read(work[_SQUARED])
+    return lanes.under(a, limit) | lanes.under(b, limit) << _HALF
 
 
 @internal
@@ -44,15 +59,14 @@ def cut_ring(
     h: Floats, u: Vector, du: Interval, v: Vector, dv: Interval, radius: Interval, work: Floats
 ) -> int:
     """Keep the points p where hypot(u . p + du, v . p + dv) can lie in `radius`. Returns as `cut` does."""
-    largest, loose = 2 * size(h), False
-    for k in range(SIDES):
-        loose |= abs(h[k]) > largest
+    largest, (a, b) = 2 * size(h), read(h)
+    loose = lanes.largest(lanes.most(lanes.size(a), lanes.size(b))) > largest
     blur = 64 * EPS * largest + TINY  # the rounding of a vertex, or of a point between two
     cu, cv = centre(du), centre(dv)
     eu = most(du[1] - cu, cu - du[0]) + 2 * blur * (abs(u[0]) + abs(u[1])) + 16 * EPS * abs(cu)
     ev = most(dv[1] - cv, cv - dv[0]) + 2 * blur * (abs(v[0]) + abs(v[1])) + 16 * EPS * abs(cv)
     error = math.sqrt(eu * eu + ev * ev + TINY) * (1 + 8 * EPS)
-    if loose or not error < 1e100:
+    if loose or not (error < 1e100 and largest < 1e300):
         return 0
     inner, outer = radius[0] * (1 - 16 * EPS) - error, radius[1] * (1 + 16 * EPS) + error
     to, result = (u, cu, v, cv), 0
@@ -64,9 +78,7 @@ def cut_ring(
         if not 0 < excess < INF:
             break
         # Cut along the tangent that faces the farthest vertex.
-        far = 0
-        while far < _MASK and work[_SQUARED, far] != farthest:
-            far += 1
+        far = trailing_zeros(~_within(farthest, work)) & _MASK
         nu, nv = _image(to, work[_X, far], work[_Y, far])
         bound = outer * math.sqrt(nu * nu + nv * nv) - (nu * cu + nv * cv)
         result |= cut(h, nu * u[0] + nv * v[0], nu * u[1] + nv * v[1], bound)
@@ -92,22 +104,25 @@ def _cut_chords(h: Floats, to: Map, limit: float, blur: float, work: Floats) -> 
     """Remove a disc. The extremes of the rest are vertices outside it, or points where an edge enters it."""
     result, runs = 0, 0
     ends = work[3]  # x and y of the two exits of each run of vertices that lie inside
-    for k in range(SIDES):
-        if work[_SQUARED, k] < limit and not work[_SQUARED, (k - 1) & _MASK] < limit:
-            last = k
-            while work[_SQUARED, (last + 1) & _MASK] < limit:
-                last += 1
-            if 4 * runs == SIDES:
-                return 0
-            ends[4 * runs], ends[4 * runs + 1] = _exit(to, limit, k, (k - 1) & _MASK, work)
-            ends[4 * runs + 2], ends[4 * runs + 3] = _exit(to, limit, last & _MASK, (last + 1) & _MASK, work)
-            runs += 1
+    inside = _within(limit, work)
+    starts, twice = inside & ~(inside << 1 | inside >> _MASK), inside | inside << SIDES
+    while starts:
+        if 4 * runs == SIDES:
+            return 0
+        k = trailing_zeros(starts)
+        last = k + trailing_zeros(~(twice >> k)) - 1
+        ends[4 * runs], ends[4 * runs + 1] = _exit(to, limit, k, (k - 1) & _MASK, work)
+        ends[4 * runs + 2], ends[4 * runs + 3] = _exit(to, limit, last & _MASK, (last + 1) & _MASK, work)
+        runs, starts = runs + 1, starts & (starts - 1)
     for run in range(runs):
         qx, qy = ends[4 * run + 3] - ends[4 * run + 1], ends[4 * run] - ends[4 * run + 2]
-        bound = -INF
+        outside = lanes.spread(-INF)
+        for at in range(0, SIDES, _HALF):
+            along = lanes.fused(lanes.load(work[_X], at), qx, lanes.multiply(lanes.load(work[_Y], at), qy))
+            depth = lanes.subtract(limit, lanes.load(work[_SQUARED], at))
+            outside = lanes.most(lanes.if_positive(depth, -INF, along), outside)
+        bound = lanes.largest(outside)
         for k in range(2 * runs):
             bound = most(qx * ends[2 * k] + qy * ends[2 * k + 1], bound)
-        for k in range(SIDES):
-            bound = most(-INF if work[_SQUARED, k] < limit else qx * work[_X, k] + qy * work[_Y, k], bound)
         result |= cut(h, qx, qy, bound + 2 * blur * (abs(qx) + abs(qy)) + TINY)
     return result

@@ -139,8 +139,9 @@ def backward(machine: Machine, start: int, stop: int, boxes: Floats, known: Floa
     for line in range(start, stop):
         # A constraint's datum is its reading, which may be missing.
         active = code[line, 0] >= _FIRST_CONSTRAINT and not math.isnan(known[code[line, 5], 0])
+        flags = narrowed[code[line, 1]]
         for j in range(count):
-            narrowed[code[line, 1], j] = active
+            flags[j] = active
     for line in range(stop - 1, start - 1, -1):
         op, z, a, b, c = code[line, 0], code[line, 1], code[line, 2], code[line, 3], code[line, 4]
         arity = _ARITY[op] if op >= 0 else 0

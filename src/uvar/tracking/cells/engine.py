@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uvar.compiled import Floats, Ints, inlined, kernel
+from uvar.interval.rounding import most
 from uvar.sets.cells import Cells
 from uvar.solvers.frames import FRAME_SIZE
 from uvar.solvers.polygons import SCRATCH_ROWS, SIDES
 from uvar.tracking import boxes
 from uvar.tracking.boxes import BoxEngine, BoxState
+from uvar.tracking.calls import Pace
 from uvar.tracking.cells import steps
 from uvar.tracking.cells.grid import COUNTER_ROWS, is_due, regrid
 from uvar.tracking.cells.islands import MAX_ISLANDS, split_off_infinity
@@ -41,6 +43,8 @@ from uvar.tracking.cells.state import (
     bury,
     mean_width,
 )
+from uvar.tracking.cells.steering import budgets
+from uvar.tracking.cells.turns import scratch_size
 from uvar.tracking.cells.union import add_cells
 from uvar.tracking.loop import run_steps
 from uvar.tracking.program import SENSORS, Builder, evaluate
@@ -67,6 +71,7 @@ class CellState(NamedTuple):
     box: BoxState
     store: Store
     outputs: Floats  # [output, lo or hi, cell]
+    table: Floats  # scratch for `turn`
     own: int  # the first of this engine's routines
     tuning: Tuning
 
@@ -74,7 +79,7 @@ class CellState(NamedTuple):
 class CellEngine:
     def __init__(self, builder: Builder, layout: Layout | None = None) -> None:
         layout = layout or choose_layout(builder)
-        Routines(builder, layout).add()
+        (routines := Routines(builder, layout)).add()
         room, states, planes = 2 * max(layout.cells, MAX_ISLANDS) + 8, len(builder.states), len(layout.planes)
         self._box = BoxEngine(builder, room)
         angles = self._box.state.program.angles
@@ -93,14 +98,18 @@ class CellEngine:
             roles=np.array(roles, dtype=np.int64),
             work=np.zeros((SCRATCH_ROWS, max(SIDES, states))),
             counters=np.zeros((COUNTER_ROWS + 1, max(MAX_ISLANDS, states)), dtype=np.int64),
+            touched=np.zeros(room, dtype=np.uint64),
         )
         cells, levels = layout.cells, layout.cells.bit_length() - 1
         if layout.sliced:
-            tuning = Tuning(cells, 3 * cells // 4, max_level=levels - 2, too_bent=0.9, patience=4)
+            cells, fewer = budgets(builder, layout, bool(routines.steered))
+            tuning = Tuning(cells, fewer, max_level=levels - 2, too_bent=0.9, patience=4)
         else:  # the bent states may have every cell, and can afford to take them early
             tuning = Tuning(cells, cells, max_level=levels, too_bent=0.2, patience=1)
         outputs = np.zeros((len(builder.outputs), 2, room))
-        self.state = CellState(self._box.state, store, outputs, SENSORS + len(builder.sensors), tuning)
+        table = np.zeros(scratch_size(len(self._box.state.program.entries), room))
+        self.state = CellState(self._box.state, store, outputs, table, SENSORS + len(builder.sensors), tuning)
+        self._pace = Pace()
 
     def reset(self, box: Floats) -> None:
         self._box.reset(box)
@@ -112,7 +121,7 @@ class CellEngine:
         store.tally[IDLE] = MAX_IDLE
 
     def run(self, block: Block, out: Floats) -> int:
-        return _run(self.state, block, out)
+        return self._pace.run(_run, self.state, block, out)
 
     def memory(self) -> list[Any]:
         s = self.state.store
@@ -160,8 +169,9 @@ def _predict(state: CellState, inputs: Floats) -> bool:
     store, tuning = state.store, state.tuning
     if not (boxes.predict(state.box, inputs) and _refresh(store, tuning.moving_growth, tuning.fewer_cells)):
         return False
-    entries = state.box.program.entries[_evaluate(state, 0, inputs)]
-    steps.move(store, state.box.program.machine.values, entries)
+    program, start = state.box.program, _evaluate(state, 0, inputs).start
+    entries = program.entries[start : evaluate(program, state.own + 1, store.boxes[0], inputs, 1).stop]
+    steps.move(store, program.machine.values, entries, state.table)
     for entry in entries:
         if entry[0] == MAP and not entry[IS_IDENTITY]:
             align(store, entry[1])
@@ -178,8 +188,8 @@ def _apply_rows(state: CellState, block: Block, first: int, last: int) -> float:
         if block.sensors[row] == DROPPED:
             continue
         boxes.narrow(program, block.sensors[row], store.boxes[0], block.known[row], store.tally[COUNT])
-        entries = program.entries[_evaluate(state, 2 + block.sensors[row], block.known[row])]
-        bend = max(bend, steps.cut(store, program.machine.values, entries, block.known[row]))
+        entries = program.entries[_evaluate(state, 3 + block.sensors[row], block.known[row])]
+        bend = most(steps.cut(store, program.machine.values, entries, block.known[row]), bend)
         align_all(store)  # passes each cut on to the planes that share a state
         if not bury(store):
             return -1.0
@@ -236,7 +246,7 @@ def _report(state: CellState, out: Floats) -> bool:
             return False
     steps.settle_estimate(store, angles, out)
     if len(state.outputs):
-        entries = state.box.program.entries[_evaluate(state, 1, out)]
+        entries = state.box.program.entries[_evaluate(state, 2, out)]
         steps.bound_quantities(store, state.box.program.machine.values, entries, state.outputs, states)
         for k in range(len(state.outputs)):
             steps.tighten(out, states + k, angles[states + k], state.outputs, k, count, store.work)

@@ -6,7 +6,7 @@ little, since a new cell takes the hull of all that touch its square, so it is d
 
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.rounding import INF, least, most
-from uvar.solvers.polygons import SIDES, fill
+from uvar.solvers.polygons import either, fill, read, write
 from uvar.tracking.cells.islands import extent, gather_angle, label_islands
 from uvar.tracking.cells.state import (
     AFTER_GRID,
@@ -28,9 +28,9 @@ from uvar.tracking.cells.state import (
 )
 
 # Rows of `Store.counters` and `Store.work`, each with a number for every state.
-_DIVISIONS, _FIRST, _LAST, _AT = 0, 1, 2, 3
+_DIVISIONS, _STRIDE = 0, 1
 _START, _STEP = 2, 3
-COUNTER_ROWS = 4
+COUNTER_ROWS = 2
 # Slices much finer than a step's growth only smear into one another.
 _SLICES_A_STEP, _FEW = 4, 12.0
 
@@ -68,8 +68,10 @@ def _lay_grid(store: Store, island: int, budget: int) -> int:
         store.work[_STEP, axis] = hi - lo if hi - lo > 1e-12 * most(-lo, hi) else 0.0
     squares = _share_out(store, BENT, 1, min(1 << store.tally[LEVEL], budget))
     squares = _share_out(store, SLICED, squares, budget)
+    stride = squares
     for axis in range(len(store.roles)):
         store.work[_STEP, axis] /= store.counters[_DIVISIONS, axis]
+        stride = store.counters[_STRIDE, axis] = stride // store.counters[_DIVISIONS, axis]
     return squares
 
 
@@ -78,44 +80,48 @@ def _edge(work: Floats, axis: int, k: int, divisions: int) -> float:
     return -INF if k <= 0 else INF if k >= divisions else work[_START, axis] + k * work[_STEP, axis]
 
 
-@internal
+@inlined
 def _pour(store: Store, cell: int, offset: int) -> None:
-    """Add a cell to each square that it touches."""
+    """Add a cell, whole, to each square that it touches."""
     old, new, work, counters = store.boxes[0], store.boxes[1], store.work, store.counters
-    states, numbers = len(old), store.polygons.shape[2]
-    for axis in range(states):
+    start, touched = offset, 1
+    for axis in range(len(old)):
         divisions, lo, hi = counters[_DIVISIONS, axis], old[axis, 0, cell], old[axis, 1, cell]
+        if divisions == 1:
+            continue
         first = int(least(most((lo - work[_START, axis]) / work[_STEP, axis] + 1, 0.0), divisions - 1.0))
         while lo < _edge(work, axis, first, divisions):
             first -= 1
         last = first
         while hi > _edge(work, axis, last + 1, divisions):
             last += 1
-        counters[_FIRST, axis], counters[_LAST, axis], counters[_AT, axis] = first, last, first
-    while True:
-        square = 0
-        for axis in range(states):
-            square = square * counters[_DIVISIONS, axis] + counters[_AT, axis]
-        square += offset
-        for axis in range(states):
-            at, divisions = counters[_AT, axis], counters[_DIVISIONS, axis]
-            lo = most(old[axis, 0, cell], _edge(work, axis, at, divisions))
-            hi = least(old[axis, 1, cell], _edge(work, axis, at + 1, divisions))
-            new[axis, 0, square], new[axis, 1, square] = (
-                least(lo, new[axis, 0, square]),
-                most(hi, new[axis, 1, square]),
-            )
-        for plane in range(numbers):
-            source, target = store.polygons[0, cell, plane], store.polygons[1, square, plane]
-            for k in range(SIDES):
-                target[k] = most(source[k], target[k])
-        axis = 0
-        while axis < states and counters[_AT, axis] == counters[_LAST, axis]:
-            counters[_AT, axis] = counters[_FIRST, axis]
-            axis += 1
-        if axis == states:
-            return
-        counters[_AT, axis] += 1
+        start += first * counters[_STRIDE, axis]
+        # Each square so far starts a run along this axis.
+        for k in range(touched * (last - first)):
+            store.touched[touched + k] = store.touched[k] + counters[_STRIDE, axis]
+        touched *= last - first + 1
+    for axis in range(len(old)):
+        lo, hi, los, his = old[axis, 0, cell], old[axis, 1, cell], new[axis, 0, start:], new[axis, 1, start:]
+        for k in store.touched[:touched]:
+            los[k], his[k] = least(lo, los[k]), most(hi, his[k])
+    for plane in range(len(store.planes)):
+        source, targets = read(store.polygons[0, cell, plane]), store.polygons[1, start:]
+        for k in store.touched[:touched]:
+            target = targets[k, plane]
+            write(target, either(source, read(target)))
+
+
+@inlined
+def _trim(store: Store, axis: int, start: int, stop: int) -> None:
+    """Cut what was poured into each square down to the square."""
+    new, divisions, stride = store.boxes[1], store.counters[_DIVISIONS, axis], store.counters[_STRIDE, axis]
+    at = left = 0
+    for square in range(start, stop):
+        new[axis, 0, square] = most(_edge(store.work, axis, at, divisions), new[axis, 0, square])
+        new[axis, 1, square] = least(_edge(store.work, axis, at + 1, divisions), new[axis, 1, square])
+        left += 1
+        if left == stride:
+            at, left = at + 1 if at + 1 < divisions else 0, 0
 
 
 @internal
@@ -133,23 +139,24 @@ def regrid(store: Store, budget: int) -> bool:
     ends = store.counters[COUNTER_ROWS]
     for island in range(found):
         squares = _lay_grid(store, island, max(budget // found, 1))
-        for square in range(total, total + squares):
-            for axis in range(len(roles)):
+        for axis in range(len(roles)):
+            for square in range(total, total + squares):
                 new[axis, 0, square], new[axis, 1, square] = INF, -INF
-            for plane in range(len(store.planes)):
+        for plane in range(len(store.planes)):
+            for square in range(total, total + squares):
                 fill(store.polygons[1, square, plane], -INF)
         for cell in range(store.tally[COUNT]):
             if store.islands[cell] == island:
                 _pour(store, cell, total)
         for axis in range(len(roles)):
-            store.widths[GRIDDED, axis] = (
-                0.0 if store.counters[_DIVISIONS, axis] > 1 else store.widths[GRIDDED, axis]
-            )
+            if store.counters[_DIVISIONS, axis] > 1:
+                store.widths[GRIDDED, axis] = 0.0
+                _trim(store, axis, total, total + squares)
         total = ends[island] = total + squares
 
     island = 0
     for square in range(total):
-        copy_cell(store, 1, square, square)
+        copy_cell(store.boxes, store.polygons, 1, square, square)
         island += square == ends[island]
         store.islands[square] = island
         if not new[0, 0, square] < INF:

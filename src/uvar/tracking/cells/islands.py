@@ -47,7 +47,8 @@ def _split(store: Store, cell: int, axis: int, at: float) -> int:
     if new == len(store.islands):
         return -1
     store.tally[COUNT] += 1
-    copy_cell(store, 0, cell, new)
+    copy_cell(store.boxes, store.polygons, 0, cell, new)
+    store.islands[new] = store.islands[cell]
     store.boxes[0, axis, 1, cell] = store.boxes[0, axis, 0, new] = at
     return int(new)
 

@@ -11,7 +11,8 @@ from uvar.tape.graph import Node, Number, Variable
 from uvar.tape.operations import ANYTHING
 from uvar.tape.structure import nonlinear_in
 from uvar.tracking.cells.layout import Layout
-from uvar.tracking.cells.state import BAND, BEND, MAP, RING, SPAN, SWEEP
+from uvar.tracking.cells.state import BAND, BEND, MAP, RING, SPAN, SWEEP, TERM, TURN
+from uvar.tracking.cells.steering import find_steering
 from uvar.tracking.program import VALUE, Builder, Entry
 from uvar.tracking.timeline import motion_columns, sensor_columns, unknown_range
 
@@ -19,7 +20,7 @@ _NOT_NEGATIVE = Number(0, 0, float("inf"))
 
 
 class Routines:
-    """Adds to a builder, in order: the motion, the outputs, and the cuts of each sensor."""
+    """Adds to a builder, in order: the motion, its part that all cells share, the outputs, and the cuts."""
 
     def __init__(self, builder: Builder, layout: Layout) -> None:
         self._builder, self._layout, self._tape = builder, layout, builder.tape
@@ -39,10 +40,17 @@ class Routines:
             for name, noise in system.noises.items()
             if noise.within[0] == -noise.within[1]
         }
+        found = (find_steering(builder, axes, self._variables) for axes in layout.planes)
+        self.steered = {plane: steering for plane, steering in enumerate(found) if steering}
 
     def add(self) -> None:
         builder, system = self._builder, self._builder.system
-        builder.add(self._motion(), motion_columns(system))
+        motion = builder.add(self._motion(), motion_columns(system))
+        shared: list[Entry] = []
+        for plane, turn in self.steered.items():
+            shared.append((TURN, plane, motion.rows[turn.angle.slot], *turn.drift, len(turn.terms)))
+            shared += [(TERM, *term) for term in turn.terms]
+        builder.add(shared, motion_columns(system), after=motion)
         builder.add([*self._outputs()])
         for name, roots, narrowing in zip(system.sensors, builder.constraints, builder.sensors, strict=True):
             entries = [
@@ -50,11 +58,11 @@ class Routines:
             ]
             builder.add(entries, sensor_columns(system, name), after=narrowing)
 
-    def _forms(self, *values: Expr) -> list[Form]:
+    def _forms(self, *values: Expr, rough: bool = False) -> list[Form]:
         def folded(value: Expr) -> Expr:
             return value.at(self._tape.substitute(value.slot, self._middles))
 
-        forms = linearise(values, self._variables) if values else []
+        forms = (rough_forms if rough else linearise)(values, self._variables) if values else []
         return [
             Form({slot: folded(k) for slot, k in form.slopes.items()}, folded(form.offset)) for form in forms
         ]
@@ -68,18 +76,28 @@ class Routines:
                 yield SPAN, quantity, plane, *self._slopes(form, pair), form.without(pair)
 
     def _motion(self) -> list[Entry]:
-        builder = self._builder
-        forms = self._forms(*builder.moved)
-        entries = builder.next_states([self._next_range(axis, form) for axis, form in enumerate(forms)])
+        builder, steered = self._builder, self.steered
+        planes = list(enumerate(self._layout.planes))
+        turned = {axis for plane, axes in planes if plane in steered for axis in axes}
+        turned -= {axis for plane, axes in planes if plane not in steered for axis in axes}
+        turned -= {axis for plan in builder.system.confines for axis in plan.axes}
+        # A TURN adds the whole step to these, so here they stand still and are bounded by nothing.
+        forms = self._forms(*(builder.states[k] if k in turned else x for k, x in enumerate(builder.moved)))
+        ranges = [
+            lift(self._tape, ANYTHING) if axis in turned else self._next_range(axis, form)
+            for axis, form in enumerate(forms)
+        ]
+        entries = builder.next_states(ranges)
         for axis, form in enumerate(forms):
             entries += self._spans(axis, form)
         for plane, (pair, axes) in enumerate(zip(self._planes, self._layout.planes, strict=True)):
             a, b = (forms[axis] for axis in axes)
             matrix = self._slopes(a, pair) + self._slopes(b, pair)
             is_identity = self._is_identity(a, b, pair)
-            ends = self._at_ends(plane) if is_identity else None
+            ends = [[], []] if plane in steered else self._at_ends(plane) if is_identity else None
+            angle = steered[plane].angle if plane in steered else 0  # so that it is found for each cell
             first, second = ends or ([*self._sweeps(plane, a, b)], [])
-            entries += [(MAP, plane, *matrix, is_identity, len(first), len(second)), *first, *second]
+            entries += [(MAP, plane, *matrix, is_identity, len(first), len(second), angle), *first, *second]
         return entries
 
     def _sweeps(self, plane: int, a: Form, b: Form) -> Iterator[Entry]:
@@ -175,7 +193,7 @@ class Routines:
         return self._zero.at(self._tape.record(Node("recall", (), (slot, if_narrowed))))
 
     def _bands(self, value: Expr, limits: Expr) -> Iterator[Entry]:
-        (form,) = self._forms(value)
+        (form,) = self._forms(value, rough=True)
         for plane, pair in enumerate(self._planes):
             if all(slot in form.slopes for slot in pair):
                 yield BAND, plane, *self._slopes(form, pair), limits - form.without(pair)

@@ -3,21 +3,27 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from uvar.compiled import Floats, Ints, inlined, internal
 from uvar.interval.rounding import INF, is_empty, magnitude, meet
 from uvar.solvers import frames
-from uvar.solvers.polygons import SIDES, Vector, fill, size
+from uvar.solvers.polygons import Vector, fill, read, size, write
 from uvar.tape.machine import get, put
 
 # Kinds of entry, beside VALUE. Here x is a plane's two states, and m, n and a are rows of slopes.
 SPAN = 1  # (quantity, plane, m, m, rest): the quantity lies in m . x + rest
-MAP = 2  # (plane, a, a, a, a, is the identity, sweeps, others): x becomes a x, plus what the next entries add
+MAP = 2  # (plane, a, a, a, a, is the identity, sweeps, others, angle): x becomes a x, plus the next entries
 IS_IDENTITY, SWEEPS, OTHERS = 6, 7, 8  # places in a MAP entry
 # The first `sweeps` of these are summed. So are any `others`, and then the hull of the two sums is added.
 SWEEP = 3  # (plane, m, m, along): m * along, where m may be an interval
-BAND = 4  # (plane, m, m, limits): m . x lies within limits
+BAND = 4  # (plane, m, m, limits): m . x lies within limits, where m may be an interval
 RING = 5  # (plane, m, m, du, n, n, dv, radius): hypot(m . x + du, n . x + dv) lies within radius
 BEND = 6  # (column, turn, steepest): a measure of how far a reading is from linear
+# (plane, angle, dx, dy, terms): x moves by (dx, dy), and by (cos, sin) of the angle times a sum of terms
+TURN = 7
+TERM = 8  # (a, a, a, a, along): the matrix a * along. Like dx and dy, it is the same for all cells
 
 # Places in `Store.tally`.
 COUNT = 0
@@ -50,6 +56,7 @@ class Store(NamedTuple):
     roles: Ints
     work: Floats
     counters: Ints
+    touched: NDArray[np.uint64]  # scratch for a regrid. Its first number stays 0
 
 
 @inlined
@@ -68,15 +75,11 @@ def reach(boxes: Floats, planes: Ints, plane: int, cell: int) -> Vector:
 
 
 @internal
-def copy_cell(store: Store, half: int, source: int, target: int) -> None:
-    boxes, polygons = store.boxes, store.polygons
+def copy_cell(boxes: Floats, polygons: Floats, half: int, source: int, target: int) -> None:
     for axis in range(boxes.shape[1]):
         put(boxes[0], axis, target, get(boxes[half], axis, source))
     for plane in range(polygons.shape[2]):
-        old, new = polygons[half, source, plane], polygons[0, target, plane]
-        for k in range(SIDES):
-            new[k] = old[k]
-    store.islands[target] = store.islands[source]
+        write(polygons[0, target, plane], read(polygons[half, source, plane]))
 
 
 @internal
@@ -86,7 +89,8 @@ def bury(store: Store) -> bool:
     for cell in range(count - 1, -1, -1):
         if is_dead(store.boxes[0], cell):
             count -= 1
-            copy_cell(store, 0, count, cell)
+            copy_cell(store.boxes, store.polygons, 0, count, cell)
+            store.islands[cell] = store.islands[count]
     store.tally[COUNT] = count
     return bool(count > 0)
 

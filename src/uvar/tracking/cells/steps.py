@@ -3,9 +3,9 @@
 import math
 
 from uvar.compiled import Flags, Floats, Ints, inlined, internal
-from uvar.interval.arithmetic import add
+from uvar.interval.arithmetic import add, sub
 from uvar.interval.circular import arc, meet_angle
-from uvar.interval.rounding import INF, centre, is_empty, least, meet, most
+from uvar.interval.rounding import EPS, INF, TINY, centre, is_empty, least, magnitude, meet, most
 from uvar.solvers import frames, polygons, rings
 from uvar.solvers.frames import Matrix
 from uvar.solvers.gaps import cover
@@ -14,7 +14,6 @@ from uvar.tape.machine import get, put
 from uvar.tracking.boxes import width, write
 from uvar.tracking.cells.islands import extent
 from uvar.tracking.cells.state import (
-    BAND,
     BEND,
     COUNT,
     IS_IDENTITY,
@@ -23,12 +22,14 @@ from uvar.tracking.cells.state import (
     RING,
     SPAN,
     SWEEPS,
+    TURN,
     Store,
     boxes_from_polygons,
     is_dead,
     kill,
     reach,
 )
+from uvar.tracking.cells.turns import turn
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.tracking.program import VALUE
 
@@ -44,12 +45,17 @@ def _matrix(values: Floats, entry: Ints, cell: int) -> Matrix:
 
 
 @internal
+def _copy_row(values: Floats, row: int, target: Floats, to: int, count: int) -> None:
+    for cell in range(count):
+        put(target, to, cell, get(values, row, cell))
+
+
+@internal
 def bound_quantities(store: Store, values: Floats, entries: Ints, target: Floats, shift: int) -> None:
     """Leave in `target` each cell's bounds from the VALUE and SPAN entries, less `shift` rows."""
     for entry in entries:
         if entry[0] == VALUE:
-            for cell in range(store.tally[COUNT]):
-                put(target, entry[1] - shift, cell, get(values, entry[2], cell))
+            _copy_row(values, entry[2], target, entry[1] - shift, store.tally[COUNT])
         elif entry[0] == SPAN:
             plane, frame = entry[2], frames.load(store.frames[entry[2]])
             for cell in range(store.tally[COUNT]):
@@ -105,7 +111,7 @@ def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None
         frames.set_frame(store.frames[plane], m)
         frame = frames.load(store.frames[plane])
     first, second = sweeps[: entry[SWEEPS]], sweeps[entry[SWEEPS] :][: entry[OTHERS]]
-    for cell in range(count):
+    for cell in range(count if len(first) else 0):
         added = _swept(values, first, frame, cell)
         if len(second):
             added = polygons.either(added, _swept(values, second, frame, cell))
@@ -113,27 +119,31 @@ def _move_plane(store: Store, values: Floats, entry: Ints, sweeps: Ints) -> None
 
 
 @internal
-def move(store: Store, values: Floats, entries: Ints) -> None:
+def move(store: Store, values: Floats, entries: Ints, table: Floats) -> None:
     """Apply the motion's entries."""
     boxes, moved, count = store.boxes[0], store.boxes[1], store.tally[COUNT]
     bound_quantities(store, values, entries, moved, 0)
     for k, entry in enumerate(entries):
         if entry[0] == MAP:
             _move_plane(store, values, entry, entries[k + 1 :])
+        elif entry[0] == TURN:
+            turn(store, values, entry, entries[k + 1 : k + 1 + entry[5]], table)
     for entry in entries:
         if entry[0] == VALUE:
+            _copy_row(moved, entry[1], boxes, entry[1], count)
+    for entry in entries:
+        if entry[0] == VALUE:
+            axis = entry[1]
             for cell in range(count):
-                if not is_dead(boxes, cell):
-                    put(boxes, entry[1], cell, get(moved, entry[1], cell))
-                if is_empty(get(moved, entry[1], cell)):
+                if is_empty(get(moved, axis, cell)):
                     kill(boxes, cell)
 
 
 @internal
 def cut(store: Store, values: Floats, entries: Ints, known: Floats) -> float:
     """Apply the entries of a sensor's row, and return how bent its readings are across the cells."""
-    boxes, count, bend = store.boxes[0], store.tally[COUNT], 0.0
-    for entry in entries:
+    boxes, count, bend, changed = store.boxes[0], store.tally[COUNT], 0.0, 0
+    for k, entry in enumerate(entries):
         if entry[0] == BEND:
             total, living = 0.0, 0
             for cell in range(count):
@@ -142,25 +152,32 @@ def cut(store: Store, values: Floats, entries: Ints, known: Floats) -> float:
                     total, living = total + least(share, 1.0), living + 1
             bend = bend if math.isnan(known[entry[1], 0]) else most(total / living, bend)
             continue
-        plane, frame, changed = entry[1], frames.load(store.frames[entry[1]]), 0
+        plane, frame, is_ring = entry[1], frames.load(store.frames[entry[1]]), entry[0] == RING
+        (i, j), m, n, row = store.planes[plane], entry[2], entry[3], entry[8 if is_ring else 4]
         for cell in range(count):
-            limits = get(values, entry[4 if entry[0] == BAND else 8], cell)
+            limits = get(values, row, cell)
             if is_dead(boxes, cell) or is_empty(limits):
                 continue
-            h, sizes = store.polygons[0, cell, plane], reach(boxes, store.planes, plane, cell)
-            if entry[0] == RING:
-                u, error_u = frames.local(frame, _slopes(values, entry, 2, cell), sizes)
+            h, a, b = store.polygons[0, cell, plane], get(values, m, cell), get(values, n, cell)
+            sizes = magnitude(get(boxes, i, cell)), magnitude(get(boxes, j, cell))
+            if is_ring:
+                u, error_u = frames.local(frame, (a[0], b[0]), sizes)
                 v, error_v = frames.local(frame, _slopes(values, entry, 5, cell), sizes)
                 du = add(get(values, entry[4], cell), (-error_u, error_u))
                 dv = add(get(values, entry[7], cell), (-error_v, error_v))
                 result = rings.cut_ring(h, u, du, v, dv, limits, store.work)
             else:
-                result = frames.confine(h, frame, _slopes(values, entry, 2, cell), limits, sizes)
+                slopes = 0.5 * (a[0] + a[1]), 0.5 * (b[0] + b[1])
+                doubt = magnitude(sub(a, (slopes[0], slopes[0]))) * sizes[0]
+                doubt += magnitude(sub(b, (slopes[1], slopes[1]))) * sizes[1]
+                doubt = doubt * (1 + 4 * EPS) + TINY
+                result = frames.confine(h, frame, slopes, add(limits, (-doubt, doubt)), sizes)
             changed |= result
             if result < 0:
                 kill(boxes, cell)
-        if changed:
+        if changed and (k + 1 == len(entries) or entries[k + 1, 0] == BEND or entries[k + 1, 1] != plane):
             boxes_from_polygons(store, plane)
+            changed = 0
     return bend
 
 
