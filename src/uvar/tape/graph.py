@@ -126,12 +126,13 @@ class Tape:
 
     def ancestors(self, slots: Iterable[int], stop: Container[int] = ()) -> list[int]:
         """The slots that these need, themselves included, in order. The search ends at `stop`."""
-        seen, stack = set(), [*slots]
-        while stack:
-            if (slot := stack.pop()) not in seen:
-                seen.add(slot)
-                stack.extend(() if slot in stop else self.nodes[slot].args)
-        return sorted(seen)
+        nodes, found = self.nodes, [*(seen := {*slots})]
+        for slot in found:  # which grows
+            for arg in () if slot in stop else nodes[slot][1]:
+                if arg not in seen:
+                    seen.add(arg)
+                    found.append(arg)
+        return sorted(found)
 
     def variables(self, slots: Iterable[int]) -> dict[Variable, int]:
         return {self.nodes[s].data: s for s in self.ancestors(slots) if self.nodes[s].op == "variable"}
