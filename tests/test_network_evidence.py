@@ -76,7 +76,7 @@ def test_marginals_are_given_where_the_explanation_is_too_large():
     for k in range(34):
         net.add_table(f"r{k}", ["on", "off"], [], [0.2, 0.8])
     for a, b in itertools.combinations([*net.nodes], 2):
-        net.add_table(a + b, ["on", "off"], [a, b], [[[1, 0], [0, 1]], [[0, 1], [0, 1]]])
+        net.add_table(a + b, ["on", "off"], [a, b], [[[1, 0], [0, 1]], [[0, 1], [0.3, 0.7]]])
     uv.save(net, "n.bif")
     found = answers("r0=on")
     assert found["estimate"] is None and found["marginals"]["r0r1"]["on"] == pytest.approx(0.2)

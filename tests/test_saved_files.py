@@ -15,7 +15,7 @@ import pytest
 
 import uvar as uv
 from uvar.files import csv_table
-from uvar.files.model_editor import edited
+from uvar.files.model_editor import rewritten
 
 TIMES, VALUES = [0, 0.5, 2, 3.25], [1234.5, -0.25, 1000, -1234567.125]
 FRAME = pd.DataFrame({"time": TIMES, "y": VALUES})
@@ -270,8 +270,8 @@ def test_a_model_as_it_is_saved(tmp_path, saved):
     (tmp_path / "m.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
     run = uv.track(uv.load(tmp_path / "m.toml"), {"Gauge": {"Y": [np.nan, 0.125]}}, "box")
     assert np.c_[run.lo, run.hi] == pytest.approx(np.array([[-1, 0.5], [0.125, 0.125]]))
-    fitted = edited(uv.load(tmp_path / "m.toml").text, {"state.x.within": [1, 2]}).as_string()
-    (tmp_path / "m.toml").write_bytes(fitted.encode())
+    fitted = rewritten(uv.load(tmp_path / "m.toml"), {"state.x.within": [1, 2]})
+    (tmp_path / "m.toml").write_bytes(fitted)
     assert uv.load(tmp_path / "m.toml").states["x"].within == (1, 2)
 
 
