@@ -1,5 +1,7 @@
 """The `uvar` command's entry point."""
 
+import gc
+
 from uvar.stopping import stop_on_signals
 
 
@@ -7,7 +9,10 @@ def main() -> None:
     stop_on_signals()
     from uvar.cli.main import app
 
-    app(prog_name="uvar")
+    try:
+        app(prog_name="uvar")
+    finally:
+        gc.freeze()  # or Python spends a quarter of a second on Numba's objects as it exits
 
 
 if __name__ == "__main__":
