@@ -7,7 +7,7 @@ import pytest
 
 import uvar
 
-LAYERS = """errors stopping cache compiled interval tape solvers sets distributions models inference
+LAYERS = """errors stopping cache linking compiled interval tape solvers sets distributions models inference
     tracking calibration files views api __init__ cli __main__""".split()
 
 

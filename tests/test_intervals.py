@@ -6,6 +6,7 @@ from math import e, inf, nan, pi
 
 import numpy as np
 import pytest
+from contracting import constrain, contract
 from exact_maths import (
     ARITY,
     COMPARISONS,
@@ -22,7 +23,7 @@ from exact_maths import (
     wrap,
 )
 
-from uvar.tape.evaluation import constrain, contract, over_boxes
+from uvar.tape.evaluation import over_boxes
 from uvar.tape.expr import interp, lift
 from uvar.tape.formulas import Formula
 

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import pytest
 
+from uvar.linking import KernelCompiler
 from uvar.solvers import frames, rings
 from uvar.solvers.polygons import DX, DY, SCRATCH_ROWS, SIDES
 
@@ -14,20 +15,21 @@ SEEDS = range(4)
 CASES = 40
 exact = np.vectorize(Fraction, otypes=[object])
 DIRECTIONS = exact(np.stack([DX, DY], axis=1))
+entry_point = numba.njit(pipeline_class=KernelCompiler)
 
 
-@numba.njit
+@entry_point
 def confine(h, frame, n, limits, reach):
     return frames.span(h, frame, n, reach), frames.confine(h, frame, n, limits, reach)
 
 
-@numba.njit
+@entry_point
 def move(h, old, new, a, reach, x, y, work):
     frames.carry(h, frames.load(old), frames.matrix(new, 0), a, reach, work)
     frames.add_box(h, frames.load(new), x, y)
 
 
-@numba.njit
+@entry_point
 def cut_ring(h, u, du, v, dv, radius, work):
     return rings.cut_ring(h, u, du, v, dv, radius, work)
 

@@ -6,12 +6,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import shapely
+from contracting import contract
 from floor_plans import edges, first_hit, floor, rings
 from set_cases import FRAMES
 
 import uvar as uv
 from uvar.tape.calculus import derivative, linearise
-from uvar.tape.evaluation import contract, over_boxes
+from uvar.tape.evaluation import over_boxes
 from uvar.tape.expr import Expr
 from uvar.tape.graph import Number, Tape, Variable
 from uvar.tape.operations import OPERATIONS

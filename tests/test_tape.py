@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from contracting import contract
 from exact_maths import (
     ARITY,
     BINARY,
@@ -22,7 +23,7 @@ from exact_maths import (
 )
 
 from uvar.tape.calculus import derivative, linearise
-from uvar.tape.evaluation import at_points, contract, over_boxes
+from uvar.tape.evaluation import at_points, over_boxes
 from uvar.tape.expr import lift
 from uvar.tape.formulas import Formula
 from uvar.tape.graph import Number, Variable

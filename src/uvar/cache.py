@@ -38,7 +38,8 @@ class Cache(caching.NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         if (data := self._read(signature)) is None:
             return None
-        rtsys.initialize(context)  # Numba would load its whole compiler here, which takes a third of a second
+        if b"NRT_" in data:  # Numba would load its whole compiler here, which takes a third of a second
+            rtsys.initialize(context)
         result = compiler.CompileResult._rebuild(context, *pickle.loads(data))
         return result if result.signature.args == _kinds(signature) else None  # two types may print alike
 
@@ -95,7 +96,7 @@ def _seal(name: str, data: bytes) -> bytes:
 
 def _stamp() -> bytes:
     """A digest of Numba's version, and every file that holds compiled code or the table of operations."""
-    marks = (b"@kernel", b"@inlined", b"@internal", b"intrinsic(", b"(NamedTuple)")
+    marks = (b"@kernel", b"@inlined", b"@internal", b"intrinsic(", b"(NamedTuple)", b"CodeLibrary")
     sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
     text = b"".join(source for source in sources if any(mark in source for mark in marks))
     return hashlib.sha256(numba.__version__.encode() + text).digest()

@@ -11,12 +11,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils, codegen, compiler, event
+from llvmlite import ir
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from uvar.cache import Cache
+from uvar.linking import KernelCompiler, PartCompiler
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -39,7 +40,7 @@ def internal(function: F) -> F:
 
 
 def _private(function: F, **flags: bool) -> F:
-    dispatcher = numba.njit(function, pipeline_class=_Deferring, no_cpython_wrapper=True, **_FLAGS, **flags)
+    dispatcher = numba.njit(function, pipeline_class=PartCompiler, no_cpython_wrapper=True, **_FLAGS, **flags)
     # Numba would compile one more copy for each literal integer that a caller passes.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
@@ -48,7 +49,7 @@ def _private(function: F, **flags: bool) -> F:
 
 def kernel(function: F) -> F:
     """An entry point from Python, cached on disk. Call it with one set of argument types only."""
-    dispatcher = numba.njit(function, nogil=True, **_FLAGS)
+    dispatcher = numba.njit(function, pipeline_class=KernelCompiler, nogil=True, **_FLAGS)
     Cache(dispatcher)
     return cast(F, dispatcher)
 
@@ -171,42 +172,6 @@ def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
 
     with event.install_listener("numba:compile", Listener()):
         yield
-
-
-class _Unbuilt(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code that is only ever linked into a kernel, and is optimised and built there.
-
-    Numba would do both for every function, callees included, which makes a first run four times as long.
-    """
-
-    _final_module: Any
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration and b"alwaysinline" not in b"".join(function.attributes):
-                function.add_function_attribute("noinline")
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._shared_module = module = self._final_module  # the one that kernels link
-        for function in module.functions:
-            if not function.is_declaration and function.linkage == binding.Linkage.external:
-                function.linkage = "linkonce_odr"
-        # All that Numba needs built is the variable that holds a function's environment.
-        names = [variable.name for variable in module.global_variables if "NumbaEnv" in variable.name]
-        self._final_module = binding.parse_assembly(
-            "".join(f'@"{n}" = common global ptr null\n' for n in names)
-        )
-        super()._finalize_final_module()
-
-
-class _Deferring(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Unbuilt(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
 
 
 @kernel

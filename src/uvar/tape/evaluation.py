@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from uvar.compiled import Floats, kernel
 from uvar.tape.assembly import Assembler
-from uvar.tape.graph import Node, Tape, Variable
-from uvar.tape.machine import Machine, backward, forward
+from uvar.tape.graph import Tape, Variable
+from uvar.tape.machine import Machine, forward
 from uvar.tape.operations import OPERATIONS
 
 
@@ -31,33 +31,12 @@ def over_boxes(tape: Tape, roots: Sequence[int], names: Sequence[str], boxes: Fl
     assembler = Assembler(tape, names, {})
     routine = assembler.add(roots)
     machine = assembler.machine(boxes.shape[2])
-    _run(machine, _intervals(boxes), np.zeros((1, 2)), False)
+    boxes = np.asarray(boxes, dtype=float)
+    # Reversed bounds become NaN, or arithmetic could bring them back to life.
+    _run(machine, np.where(boxes[:, :1] <= boxes[:, 1:], boxes, np.nan).copy("C"), np.zeros((1, 2)))
     return machine.values[[routine.rows[root] for root in roots]]
 
 
-def contract(tape: Tape, a: int, b: int, names: Sequence[str], boxes: Floats) -> Floats:
-    """The boxes, less points where slots `a` and `b` differ. One proved empty is all NaN."""
-    return constrain(tape, "equal", (a, b), names, boxes)
-
-
-def constrain(tape: Tape, op: str, args: Sequence[int], names: Sequence[str], boxes: Floats) -> Floats:
-    """As `contract`, for any constraint: "equal", "congruent" or "bearing"."""
-    assembler = Assembler(tape, names, {})
-    assembler.add([tape.record(Node(op, tuple(args), Variable("known", "")))], [""], reversible=True)
-    boxes = _intervals(boxes)
-    _run(assembler.machine(boxes.shape[2]), boxes, np.zeros((1, 2)), True)
-    boxes[:, :, np.isnan(boxes).any(axis=(0, 1))] = np.nan
-    return boxes
-
-
-def _intervals(boxes: Floats) -> Floats:
-    """A copy for the kernel. Reversed bounds become NaN, or arithmetic could bring them back to life."""
-    boxes = np.asarray(boxes, dtype=float)
-    return np.ascontiguousarray(np.where(boxes[:, :1] <= boxes[:, 1:], boxes, np.nan))
-
-
 @kernel
-def _run(machine: Machine, boxes: Floats, known: Floats, both_ways: bool) -> None:
+def _run(machine: Machine, boxes: Floats, known: Floats) -> None:
     forward(machine, 0, len(machine.code), boxes, known, boxes.shape[2])
-    if both_ways:
-        backward(machine, 0, len(machine.code), boxes, known, boxes.shape[2])
