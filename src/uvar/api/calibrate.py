@@ -23,7 +23,8 @@ from uvar.files.model_file import load
 from uvar.files.output import replacing
 from uvar.files.sources import LogSource
 from uvar.models.system import System
-from uvar.tracking.timeline import Block, Timeline
+from uvar.tracking.blocks import Block
+from uvar.tracking.timeline import Timeline
 from uvar.views.calibration import summary
 
 

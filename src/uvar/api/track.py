@@ -18,9 +18,10 @@ from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking.ahead import Ahead
 from uvar.tracking.beliefs import BELIEFS, SMOOTHERS, BeliefTracker, Options, default_engine
+from uvar.tracking.blocks import Block
 from uvar.tracking.collectors import Collector, Progress, Results, Snapshots, collect
 from uvar.tracking.result import Track
-from uvar.tracking.timeline import Block, Timeline
+from uvar.tracking.timeline import Timeline
 from uvar.tracking.tracker import ENGINES, Tracker
 from uvar.tracking.truth import Judge
 from uvar.views import plots

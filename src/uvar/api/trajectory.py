@@ -21,8 +21,9 @@ from uvar.solvers.scaling.staged import PRICES
 from uvar.tape.evaluation import at_points
 from uvar.tape.graph import Variable
 from uvar.tracking import stamps as times
+from uvar.tracking.blocks import Block
 from uvar.tracking.misfits import Misfits, Path
-from uvar.tracking.timeline import Block, Timeline
+from uvar.tracking.timeline import Timeline
 
 _PARTS, _WORK = 15, 20_000  # the most parts of the start to search, and about the most steps in all of them
 

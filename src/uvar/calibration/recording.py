@@ -9,7 +9,8 @@ from uvar.compiled import Flags, Floats, Ints
 from uvar.models.system import System
 from uvar.solvers.angles import wrapped
 from uvar.tracking import stamps as times
-from uvar.tracking.timeline import Block, Rows, Stream, no_rows
+from uvar.tracking.blocks import Block
+from uvar.tracking.rows import Rows, Stream, no_rows
 from uvar.tracking.tracker import Piece
 from uvar.tracking.truth import Judge
 

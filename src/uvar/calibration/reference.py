@@ -21,8 +21,8 @@ from uvar.tape.calculus import derivative
 from uvar.tape.expr import Expr
 from uvar.tape.graph import Variable
 from uvar.tracking.beliefs import Options
+from uvar.tracking.blocks import Block
 from uvar.tracking.gaussian.engine import Extended
-from uvar.tracking.timeline import Block
 
 Build = Callable[[Mapping[str, float]], System]  # the model with these constants, and its curves filled in
 TRUTH = "#truth"

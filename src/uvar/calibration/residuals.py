@@ -16,7 +16,7 @@ from uvar.tape.calculus import derivative
 from uvar.tape.evaluation import at_points
 from uvar.tape.expr import Expr
 from uvar.tape.graph import Variable
-from uvar.tracking.timeline import motion_columns, sensor_columns
+from uvar.tracking.blocks import motion_columns, sensor_columns
 
 MOTION = -1
 # Wild rows are at most this share of a sensor's. The largest error of the rest is the unit for the others.

@@ -18,7 +18,7 @@ from uvar.models.entries import Noise
 from uvar.models.static import Static
 from uvar.models.system import System
 from uvar.tracking import stamps as times
-from uvar.tracking.timeline import Block, sensor_columns
+from uvar.tracking.blocks import Block, sensor_columns
 from uvar.tracking.tracker import Conflict, Tracker
 
 PRECISION = 1.03

@@ -13,7 +13,8 @@ from uvar.files.streams import Notes, RowReader, Wanted
 from uvar.models.entries import stem
 from uvar.models.system import Part, System
 from uvar.tape.graph import Curve, NamedCurve
-from uvar.tracking.timeline import Stream, motion_columns, sensor_columns
+from uvar.tracking.blocks import motion_columns, sensor_columns
+from uvar.tracking.rows import Stream
 
 
 class Log:

@@ -15,8 +15,8 @@ from uvar.files.labels import places
 from uvar.files.tables import Chunk
 from uvar.files.time_cells import LOCAL, OF_DAY, TimeReader
 from uvar.tracking import stamps as times
+from uvar.tracking.rows import Rows, Skipped, Stream
 from uvar.tracking.stamps import Stamps
-from uvar.tracking.timeline import Rows, Skipped, Stream
 
 
 class Wanted(NamedTuple):

@@ -109,16 +109,16 @@ def _shuffled(builder: Any, a: Any, b: Any, first: int, count: int) -> Any:
     return builder.shuffle_vector(a, b, places)
 
 
-def _reduced(builder: Any, rest: Any, order: str) -> Any:
+def _reduced(builder: Any, rest: Any, op: str) -> Any:
     while half := rest.type.count // 2:
         a, b = (_shuffled(builder, rest, rest, first, half) for first in (0, half))
-        rest = builder.select(builder.fcmp_ordered(order, a, b), a, b)
+        rest = builder.fadd(a, b) if op == "+" else builder.select(builder.fcmp_ordered(op, a, b), a, b)
     return builder.extract_element(rest, ir.IntType(32)(0))
 
 
-def _extreme(order: str) -> Callable[[Lanes], float]:
+def _reduction(op: str) -> Callable[[Lanes], float]:
     function: Callable[[Lanes], float] = intrinsic(
-        lambda _, a: (numba.float64(a), lambda _, builder, __, args: _reduced(builder, args[0], order))
+        lambda _, a: (numba.float64(a), lambda _, builder, __, args: _reduced(builder, args[0], op))
     )
     return function
 
@@ -171,7 +171,8 @@ if_positive: Callable[[Lanes, Lanes, Lanes], Lanes] = intrinsic(  # a where test
 # Finite numbers that were loaded from a multiple of the width, each with its place in its last bits.
 placed: Callable[[Lanes, int], Lanes] = intrinsic(_placed)
 place_of_least: Callable[[Lanes], int] = intrinsic(_place_of_least)
-smallest, largest = _extreme("<"), _extreme(">")  # of numbers that are not NaN
+smallest, largest = _reduction("<"), _reduction(">")  # of numbers that are not NaN
+total = _reduction("+")
 under: Callable[[Lanes, float], int] = intrinsic(_under)  # a bit for each lane that is under a limit
 where_set: Callable[[int, Lanes, Lanes], Lanes] = intrinsic(_where_set)  # a where a bit is set, else b
 following = _binary(lambda builder, a, b: _shuffled(builder, a, b, 1, a.type.count))  # a[1:], then b[0]

@@ -11,8 +11,9 @@ import numpy as np
 from uvar.errors import InputError
 from uvar.models.system import System
 from uvar.tracking import stamps as times
+from uvar.tracking.blocks import Block
 from uvar.tracking.stamps import DIGITS, Stamps
-from uvar.tracking.timeline import Block, Timeline
+from uvar.tracking.timeline import Timeline
 
 RECENT = 1000  # the usual spacing is the median of this many last gaps
 MAX_STEPS = 10_000_000

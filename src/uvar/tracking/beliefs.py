@@ -18,7 +18,7 @@ from uvar.models.generative import Generative
 from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking import stamps as times
-from uvar.tracking.timeline import Block
+from uvar.tracking.blocks import Block
 from uvar.tracking.tracker import CONFLICT, PROBABLE, STEPS_A_CALL, Conflict, Outlier, Piece
 
 COVERAGE = 0.99  # of each state's interval

@@ -11,10 +11,10 @@ from uvar.interval.rounding import ENTIRE, Interval, centre, is_empty, magnitude
 from uvar.sets.cells import Cells
 from uvar.solvers.gaps import BINS, cover
 from uvar.tape.machine import backward, get, put
+from uvar.tracking.blocks import DROPPED, Block
 from uvar.tracking.calls import Pace
 from uvar.tracking.loop import ESTIMATE, HI, LO, run_steps
 from uvar.tracking.program import MOTION, OUTPUTS, SENSORS, Builder, Program, evaluate
-from uvar.tracking.timeline import DROPPED, Block
 
 MAX_PASSES = 12
 WORTH_REPEATING = 0.8  # a pass that leaves some state under this share of its width earns another

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from uvar.compiled import Floats, bound
-from uvar.tracking.timeline import Block
+from uvar.tracking.blocks import Block
 
 _SECONDS_A_CALL = 0.1
 _MOST_AT_ONCE = 1024

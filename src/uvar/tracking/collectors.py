@@ -11,9 +11,9 @@ from uvar.errors import InputError
 from uvar.models.system import System
 from uvar.tracking import stamps as times
 from uvar.tracking.beliefs import BeliefTracker
+from uvar.tracking.blocks import Block
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.tracking.result import OVERVIEW_ROWS, Gatherer, Pile, Track
-from uvar.tracking.timeline import Block
 from uvar.tracking.tracker import CONFLICT, STATUSES, Piece, Tracker
 from uvar.tracking.truth import Judge
 

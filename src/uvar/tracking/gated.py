@@ -14,8 +14,8 @@ from uvar.solvers.angles import wrapped
 from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import Mechanism
 from uvar.tracking.beliefs import Belief, Collapse, Memory
+from uvar.tracking.blocks import Block, sensor_columns
 from uvar.tracking.gate import arrive, has_budget, open_gate, reject
-from uvar.tracking.timeline import Block, sensor_columns
 
 _CASES = 200  # simulated readings. Only the logarithm of their spread counts, so few will do
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from uvar.compiled import Floats, inlined
-from uvar.tracking.timeline import Block
+from uvar.tracking.blocks import Block
 
 ESTIMATE, LO, HI = 0, 1, 2
 

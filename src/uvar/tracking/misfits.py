@@ -19,7 +19,7 @@ from uvar.tape.evaluation import at_points
 from uvar.tape.expr import Expr
 from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.structure import nonlinear_in
-from uvar.tracking.timeline import Block, motion_columns, sensor_columns
+from uvar.tracking.blocks import Block, motion_columns, sensor_columns
 
 Limits = tuple[Any, Any]  # numbers, or one for each place
 

@@ -15,7 +15,7 @@ from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Curve, NamedCurve, Node, Number, Variable
 from uvar.tape.machine import Machine, forward
 from uvar.tape.structure import signed_sum, signed_terms
-from uvar.tracking.timeline import motion_columns, sensor_columns
+from uvar.tracking.blocks import motion_columns, sensor_columns
 
 # Routines 0 and 1. Then comes one for each sensor, and then any that an engine adds.
 MOTION, OUTPUTS, SENSORS = 0, 1, 2

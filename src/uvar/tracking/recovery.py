@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from uvar.compiled import Floats, Ints
+from uvar.tracking.blocks import DROPPED, Block
 from uvar.tracking.loop import HI, LO, Engine, restore, save
 from uvar.tracking.outliers.engine import Hypotheses, Proof, set_aside
-from uvar.tracking.timeline import DROPPED, Block
 from uvar.tracking.unread import Unread
 
 WINDOW = 32  # stamps with readings, among which a conflict's rows are looked for

@@ -15,7 +15,7 @@ from uvar.tape.evaluation import at_points, over_boxes
 from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import NORMAL, UNIFORM, Choice, Law, Mechanism
 from uvar.tracking.beliefs import BELIEFS, COVERAGE, GAUSSIAN
-from uvar.tracking.timeline import sensor_columns
+from uvar.tracking.blocks import sensor_columns
 
 _TAILS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
 

@@ -14,6 +14,7 @@ from uvar.models.entries import UNBOUNDED, Bounds, State
 from uvar.models.system import System
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking import stamps as times
+from uvar.tracking.blocks import Block
 from uvar.tracking.boxes import BoxEngine
 from uvar.tracking.classic.engine import ClassicEngine
 from uvar.tracking.linear.engine import tightest_engine
@@ -22,7 +23,6 @@ from uvar.tracking.outliers.engine import Hypotheses
 from uvar.tracking.program import Builder
 from uvar.tracking.recovery import Group, History, Recovery
 from uvar.tracking.stamps import Stamps
-from uvar.tracking.timeline import Block
 from uvar.tracking.unread import Unread
 
 ENGINES: dict[str, Callable[[Builder], Engine]] = {

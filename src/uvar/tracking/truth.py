@@ -10,7 +10,7 @@ from uvar.compiled import Flags, Floats
 from uvar.solvers.angles import turns, wrapped
 from uvar.tracking import stamps as times
 from uvar.tracking.loop import ESTIMATE, HI, LO
-from uvar.tracking.timeline import Rows, Stream, no_rows
+from uvar.tracking.rows import Rows, Stream, no_rows
 from uvar.tracking.tracker import Piece
 
 # The truth is not interpolated across a gap of more than this many times its usual spacing.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from uvar.compiled import Floats
+from uvar.tracking.blocks import Block
 from uvar.tracking.boxes import BoxEngine
-from uvar.tracking.timeline import Block
 
 _MAX_BACKLOG = 100_000
 

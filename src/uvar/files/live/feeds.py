@@ -19,8 +19,8 @@ from uvar.files.live.tables import Lookup, Ranges
 from uvar.files.tables import Chunk
 from uvar.models.entries import File, stem
 from uvar.models.system import System
+from uvar.tracking.blocks import motion_columns, sensor_columns
 from uvar.tracking.live.journal import Row
-from uvar.tracking.timeline import motion_columns, sensor_columns
 
 _ARRAY, _DOUBLE, _EMPTY = np.ndarray, np.dtype(float), (math.nan, math.nan)
 

@@ -17,7 +17,8 @@ from uvar.tracking import stamps as times
 from uvar.tracking.ahead import spaced
 from uvar.tracking.live.journal import BEFORE, Stamp, seconds
 from uvar.tracking.live.replay import Replay
-from uvar.tracking.timeline import EARLY, Skipped, check_period
+from uvar.tracking.rows import Skipped
+from uvar.tracking.timeline import EARLY, check_period
 
 
 class Intake:

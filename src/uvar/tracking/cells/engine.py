@@ -14,6 +14,7 @@ from uvar.sets.cells import Cells
 from uvar.solvers.frames import FRAME_SIZE
 from uvar.solvers.polygons import SCRATCH_ROWS, SIDES
 from uvar.tracking import boxes
+from uvar.tracking.blocks import DROPPED, Block
 from uvar.tracking.boxes import BoxEngine, BoxState
 from uvar.tracking.calls import Pace
 from uvar.tracking.cells import steps
@@ -48,7 +49,6 @@ from uvar.tracking.cells.turns import scratch_size
 from uvar.tracking.cells.union import add_cells
 from uvar.tracking.loop import run_steps
 from uvar.tracking.program import SENSORS, Builder, evaluate
-from uvar.tracking.timeline import DROPPED, Block
 
 MAX_ROUNDS = 6
 MAX_IDLE = 32  # so many steps in a row with readings end the full budget

@@ -10,11 +10,11 @@ from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Node, Number, Variable
 from uvar.tape.operations import ANYTHING
 from uvar.tape.structure import nonlinear_in
+from uvar.tracking.blocks import motion_columns, sensor_columns, unknown_range
 from uvar.tracking.cells.layout import Layout
 from uvar.tracking.cells.state import BAND, BEND, MAP, RING, SPAN, SWEEP, TERM, TURN
 from uvar.tracking.cells.steering import find_steering
 from uvar.tracking.program import VALUE, Builder, Entry
-from uvar.tracking.timeline import motion_columns, sensor_columns, unknown_range
 
 _NOT_NEGATIVE = Number(0, 0, float("inf"))
 

@@ -6,9 +6,9 @@ import math
 from uvar.tape.calculus import rough_forms
 from uvar.tape.expr import Expr, lift
 from uvar.tape.structure import nonlinear_in
+from uvar.tracking.blocks import unknown_range
 from uvar.tracking.cells.layout import MAX_CELLS, Layout
 from uvar.tracking.program import Builder
-from uvar.tracking.timeline import unknown_range
 
 
 @dataclasses.dataclass

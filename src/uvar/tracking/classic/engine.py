@@ -13,6 +13,7 @@ from uvar.solvers.shapes import zonotopes
 from uvar.solvers.shapes.shape import STRIDE, USED, blank
 from uvar.tape.machine import get, put
 from uvar.tracking import boxes
+from uvar.tracking.blocks import Block
 from uvar.tracking.boxes import BoxEngine, BoxState, width, write
 from uvar.tracking.calls import Pace
 from uvar.tracking.classic import steps
@@ -20,7 +21,6 @@ from uvar.tracking.classic.kept import Enclosure
 from uvar.tracking.classic.lines import Lineariser, refresh
 from uvar.tracking.loop import HI, LO, run_steps
 from uvar.tracking.program import OUTPUTS, Builder
-from uvar.tracking.timeline import Block
 
 # Past this many lines of code, a linear model's box costs more by its formulas than the shape does.
 _LONG = 200

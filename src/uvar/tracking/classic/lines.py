@@ -16,8 +16,8 @@ from uvar.tape.graph import Number, Variable
 from uvar.tape.machine import get
 from uvar.tape.structure import nonlinear_in, signed_sum
 from uvar.tape.terms import ONE, negated
+from uvar.tracking.blocks import motion_columns, sensor_columns, unknown_range
 from uvar.tracking.program import Builder, Entry, Program, evaluate
-from uvar.tracking.timeline import motion_columns, sensor_columns, unknown_range
 
 _OFFSET = -1  # an entry is (row, column or this, value)
 

@@ -28,10 +28,10 @@ from uvar.solvers.shapes import ellipsoids, zonotopes
 from uvar.solvers.shapes.shape import ROOM, USED, Shape, rounding, transform
 from uvar.tape.machine import get, put
 from uvar.tracking import boxes
+from uvar.tracking.blocks import DROPPED, Block
 from uvar.tracking.boxes import MAX_PASSES, WIDE_ANGLE, BoxState, width
 from uvar.tracking.classic.lines import Lines, refresh
 from uvar.tracking.program import MOTION, SENSORS
-from uvar.tracking.timeline import DROPPED, Block
 
 _LARGEST = 1e100  # a wider box is left alone, as an ellipsoid holds squares
 _WORTH_CUTTING = 2.0  # the shape is cut to the box on an axis where it is this many times as wide

@@ -16,6 +16,7 @@ from uvar.tape.graph import Curve, NamedCurve
 from uvar.tape.runner import aligned
 from uvar.tracking import stamps as times
 from uvar.tracking.beliefs import Memory, Options
+from uvar.tracking.blocks import Block
 from uvar.tracking.gate import Gate, open_gate
 from uvar.tracking.gaussian.layout import (
     BENT,
@@ -38,7 +39,6 @@ from uvar.tracking.gaussian.plan import Plan, padded
 from uvar.tracking.gaussian.smoother import backward
 from uvar.tracking.gaussian.steps import forward, forward_packed
 from uvar.tracking.stamps import Stamps
-from uvar.tracking.timeline import Block
 
 _plans = weakref.WeakKeyDictionary[System, dict[str, Plan]]()
 

@@ -19,8 +19,8 @@ from uvar.tape.graph import Curve, NamedCurve, Tape, Variable
 from uvar.tape.laws import UNIFORM, Mechanism
 from uvar.tape.runner import Routines
 from uvar.tape.structure import signed_sum, signed_terms
+from uvar.tracking.blocks import motion_columns, sensor_columns
 from uvar.tracking.gaussian.layout import IS_ANGLE, NEEDS, NONE
-from uvar.tracking.timeline import motion_columns, sensor_columns
 
 
 def padded(count: int) -> int:

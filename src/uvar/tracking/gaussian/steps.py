@@ -18,6 +18,7 @@ from uvar.solvers.square_roots import (
     settle,
 )
 from uvar.tracking import gate
+from uvar.tracking.blocks import Block
 from uvar.tracking.gaussian.intervals import write
 from uvar.tracking.gaussian.layout import (
     BENT,
@@ -43,7 +44,6 @@ from uvar.tracking.gaussian.layout import (
 from uvar.tracking.gaussian.parts import add_noises, apply, middle, slopes, wrapped
 from uvar.tracking.gaussian.smoother import merge, record
 from uvar.tracking.loop import run_steps
-from uvar.tracking.timeline import Block
 
 _LOG_TAU = math.log(math.tau)
 _ROUNDING = 2.0**-46  # of the numbers in an exact reading; a smaller spread is none

@@ -18,13 +18,13 @@ from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import Mechanism
 from uvar.tracking import stamps as times
 from uvar.tracking.beliefs import COVERAGE, Memory, Options, refuse_unbounded_start
+from uvar.tracking.blocks import Block, motion_columns, sensor_columns
 from uvar.tracking.histogram.draws import variants
 from uvar.tracking.histogram.finite import middles
 from uvar.tracking.histogram.grid import Grid, reach_of
 from uvar.tracking.histogram.history import History
 from uvar.tracking.histogram.pieces import Pieces, centred, interval, rescaled, whitened
 from uvar.tracking.histogram.transforms import Transform, Update
-from uvar.tracking.timeline import Block, motion_columns, sensor_columns
 
 DEFAULT_CELLS = {1: 200, 2: 48, 3: 20, 4: 10}  # on each axis, by the number of states
 MIN_CELLS, MAX_CELLS = 4, 250_000  # on an axis, and in all

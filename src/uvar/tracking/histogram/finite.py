@@ -15,10 +15,10 @@ from uvar.tape.densities import density
 from uvar.tape.evaluation import at_points
 from uvar.tape.graph import Curve, NamedCurve, Tape, Variable
 from uvar.tracking.beliefs import COVERAGE, Memory, Options
+from uvar.tracking.blocks import Block, motion_columns, sensor_columns
 from uvar.tracking.histogram import passes
 from uvar.tracking.histogram.draws import Likelihood, variants
 from uvar.tracking.result import Pile
-from uvar.tracking.timeline import Block, motion_columns, sensor_columns
 
 _MAX_ENTRIES = 2**22  # that are worked out at once, over all the steps of a call
 

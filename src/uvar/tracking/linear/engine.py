@@ -10,6 +10,7 @@ import numpy as np
 
 from uvar.compiled import Floats, kernel
 from uvar.interval.rounding import INF, least, most
+from uvar.tracking.blocks import Block
 from uvar.tracking.boxes import BoxEngine
 from uvar.tracking.cells.engine import CellEngine
 from uvar.tracking.linear.filtering import Memory
@@ -19,7 +20,6 @@ from uvar.tracking.linear.strand import Strand
 from uvar.tracking.linear.structure import Group, linear_groups
 from uvar.tracking.loop import ESTIMATE, HI, LO, Engine
 from uvar.tracking.program import SENSORS, Builder
-from uvar.tracking.timeline import Block
 
 
 def tightest_engine(builder: Builder) -> Engine:

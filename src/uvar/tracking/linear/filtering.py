@@ -7,10 +7,10 @@ from uvar.interval.rounding import INF
 from uvar.solvers.chains.passes import Sizes, Trail, forwards
 from uvar.solvers.chains.rows import Chain, copy
 from uvar.solvers.chains.settling import Work
+from uvar.tracking.blocks import Block
 from uvar.tracking.linear.stages import Routines, fill_stages
 from uvar.tracking.loop import HI, LO
 from uvar.tracking.program import Program
-from uvar.tracking.timeline import Block
 
 
 class Memory(NamedTuple):

@@ -13,9 +13,9 @@ from uvar.compiled import Floats, Ints, inlined, internal, kernel
 from uvar.interval.rounding import centre, most, or_entire, up
 from uvar.solvers.chains.rows import copy
 from uvar.tape.machine import get
+from uvar.tracking.blocks import DROPPED, Block, motion_columns, sensor_columns
 from uvar.tracking.linear.structure import Group, Line
 from uvar.tracking.program import SENSORS, Builder, Entry, Program, evaluate
-from uvar.tracking.timeline import DROPPED, Block, motion_columns, sensor_columns
 
 
 class Routines(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from uvar.compiled import Floats
 from uvar.solvers.chains.passes import Sizes, Trail, backwards
 from uvar.solvers.chains.rows import Chain
+from uvar.tracking.blocks import Block
 from uvar.tracking.calls import Pace, call
 from uvar.tracking.linear.filtering import Filter, Memory, Run, advance, report
 from uvar.tracking.linear.hidden import pinned_and_hidden
@@ -17,7 +18,6 @@ from uvar.tracking.linear.structure import Group
 from uvar.tracking.linear.union import enclosing
 from uvar.tracking.loop import restore, save
 from uvar.tracking.program import Program
-from uvar.tracking.timeline import Block
 
 _ENTRIES_AT_ONCE = 2**22  # in the summaries that the smoother holds. It filters a longer log twice
 _ABSENT = -np.inf, np.inf

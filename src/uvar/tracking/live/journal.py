@@ -8,7 +8,9 @@ import numpy as np
 
 from uvar.models.system import System
 from uvar.tracking import stamps as times
-from uvar.tracking.timeline import Block, HeldInput, Rows, Stream, motion_columns, sensor_columns
+from uvar.tracking.blocks import Block, motion_columns, sensor_columns
+from uvar.tracking.inputs import HeldInput
+from uvar.tracking.rows import Rows, Stream
 
 Stamp = tuple[float, float]  # the two parts of a stamp, which Python orders only as a tuple
 # A stamp; a source, which counts the inputs and then the sensors; a line; and lo and hi of each value.

@@ -11,9 +11,9 @@ import numpy as np
 
 from uvar.tracking import stamps as times
 from uvar.tracking.beliefs import BeliefTracker
+from uvar.tracking.blocks import Block
 from uvar.tracking.live.journal import Journal, Row, Stamp
 from uvar.tracking.live.replay import Replay
-from uvar.tracking.timeline import Block
 from uvar.tracking.tracker import PROBABLE
 
 SPACING = 256  # steps between checkpoints, which is about as many as a late row must run again

@@ -10,12 +10,12 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints
 from uvar.models.system import System
+from uvar.tracking.blocks import DROPPED, Block
 from uvar.tracking.boxes import BoxEngine
 from uvar.tracking.cells.engine import CellEngine
 from uvar.tracking.loop import LO, Engine, restore, save
 from uvar.tracking.outliers.budgets import RECENT, TOTAL, Budgets
 from uvar.tracking.outliers.merging import Rules, cap, merge, unite
-from uvar.tracking.timeline import DROPPED, Block
 
 # The room for hypotheses. Cells get less, as do other sets that are slow to merge, once they have overflowed.
 ROOM, LESS_ROOM, MAX_ROOM = 32, 8, 256

@@ -20,13 +20,13 @@ from uvar.tape.laws import NORMAL
 from uvar.tape.runner import aligned
 from uvar.tracking import stamps as times
 from uvar.tracking.beliefs import COVERAGE, Collapse, Memory, Options, refuse_unbounded_start
+from uvar.tracking.blocks import Block, motion_columns, sensor_columns
 from uvar.tracking.loop import ESTIMATE
 from uvar.tracking.particles.cloud import FEWEST, Cloud
 from uvar.tracking.particles.draws import Chance, Formulas
 from uvar.tracking.particles.families import written_out
 from uvar.tracking.particles.moves import ALL, Move
 from uvar.tracking.particles.tempering import RULED_OUT, STEEP, LogDensity, Prediction, Update, take_in
-from uvar.tracking.timeline import Block, motion_columns, sensor_columns
 
 DEFAULT_COUNT = 10_000
 _TAIL = (1 - COVERAGE) / 2

@@ -12,10 +12,10 @@ from uvar.models.system import Equation, System
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tape.machine import put
 from uvar.tracking import boxes
+from uvar.tracking.blocks import Block, motion_columns
 from uvar.tracking.boxes import BoxEngine, BoxState, width
 from uvar.tracking.loop import ESTIMATE, HI, LO
 from uvar.tracking.program import Builder
-from uvar.tracking.timeline import Block, motion_columns
 
 
 class BoxPass:

@@ -15,6 +15,7 @@ from uvar.models.system import System
 from uvar.sets.cells import Cells
 from uvar.solvers.polygons import SIDES
 from uvar.tape.graph import Curve, NamedCurve
+from uvar.tracking.blocks import Block
 from uvar.tracking.cells.engine import CellEngine
 from uvar.tracking.cells.layout import choose_layout
 from uvar.tracking.loop import LO, restore, save
@@ -22,7 +23,6 @@ from uvar.tracking.program import Builder
 from uvar.tracking.smoothing.boxes import narrow_steps
 from uvar.tracking.smoothing.meeting import SCRATCH, Snapshot, meet_cells
 from uvar.tracking.smoothing.reversal import Reversed
-from uvar.tracking.timeline import Block
 
 MAX_STRIDE = 64  # steps between checkpoints, where the filter's cells do not set them
 

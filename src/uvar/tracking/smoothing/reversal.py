@@ -15,9 +15,9 @@ from uvar.compiled import Floats
 from uvar.models.system import Equation, Part, System
 from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Curve, NamedCurve, Number, Variable
+from uvar.tracking.blocks import Block, motion_columns
 from uvar.tracking.loop import LO
 from uvar.tracking.program import VALUE, Builder, Entry
-from uvar.tracking.timeline import Block, motion_columns
 
 ROUNDS = 3
 

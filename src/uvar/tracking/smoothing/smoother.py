@@ -14,6 +14,7 @@ from uvar.sets.box import Box
 from uvar.sets.cells import Cells
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking import stamps as times
+from uvar.tracking.blocks import DROPPED, Block
 from uvar.tracking.cells.engine import CellEngine
 from uvar.tracking.loop import LO, save
 from uvar.tracking.outliers.engine import set_aside
@@ -21,7 +22,6 @@ from uvar.tracking.recovery import Group
 from uvar.tracking.smoothing.boxes import BoxPass
 from uvar.tracking.smoothing.cells import CellPass
 from uvar.tracking.smoothing.meeting import Snapshot
-from uvar.tracking.timeline import DROPPED, Block
 from uvar.tracking.tracker import CONFLICT, GUARANTEED, RECOVERED, STEPS_A_CALL, Conflict, Piece, Tracker
 
 # The filter's cells are kept at every step of a short log, and at every 32nd of a long one, up to a limit.

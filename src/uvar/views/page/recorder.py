@@ -11,11 +11,12 @@ from uvar.solvers.angles import turns
 from uvar.tape.graph import Curve, NamedCurve
 from uvar.tracking import stamps as times
 from uvar.tracking.beliefs import BeliefTracker
+from uvar.tracking.blocks import Block
 from uvar.tracking.collectors import Collector
 from uvar.tracking.loop import ESTIMATE
 from uvar.tracking.residuals import Residuals
 from uvar.tracking.result import Gatherer
-from uvar.tracking.timeline import Block, Rows
+from uvar.tracking.rows import Rows
 from uvar.tracking.tracker import CONFLICT, Piece, Tracker
 from uvar.views.page.envelope import Envelope
 from uvar.views.page.frames import NOTHING, Frame, Frames, bars_of, cells_of

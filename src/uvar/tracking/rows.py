@@ -1,0 +1,79 @@
+"""The rows of a log's files, as streams in order of time."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from uvar.compiled import Floats, Ints
+from uvar.tracking.stamps import Stamps
+
+
+class Rows(NamedTuple):
+    """Rows of one file. `values` is [row, column, lo or hi], with NaN for an empty cell."""
+
+    stamps: Stamps
+    lines: Ints
+    values: Floats
+
+    def take(self, which: slice | Ints) -> "Rows":
+        return Rows(self.stamps[which], self.lines[which], self.values[which])
+
+    @staticmethod
+    def join(parts: Sequence["Rows"]) -> "Rows":
+        return parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Stream(NamedTuple):
+    """One file's rows in order of time. `columns` are the model's names for its values."""
+
+    name: str
+    label: str  # names the file and how it counts, as in "log/gnss.csv, line"
+    columns: list[str]
+    chunks: Iterator[Rows]
+    is_timed: bool = True  # or else a row's number is its time
+
+
+@dataclass
+class Skipped:
+    """Rows that could not be used, counted by file and reason, with the first line of each kind."""
+
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    first: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def note(self, label: str, reason: str, lines: Sequence[int] | Ints) -> None:
+        if len(lines):
+            self.counts[label, reason] += len(lines)
+            self.first.setdefault((label, reason), int(np.min(lines)))
+
+    def messages(self) -> list[str]:
+        return [
+            f"{label} {self.first[label, reason]}{f' and {count - 1:,} more' * (count > 1)} {reason}"
+            for (label, reason), count in self.counts.items()
+        ]
+
+
+def no_rows(stream: Stream) -> Rows:
+    return Rows(np.zeros(0, complex), np.zeros(0, np.int64), np.zeros((0, len(stream.columns), 2)))
+
+
+def in_step(streams: Sequence[Stream]) -> Iterator[list[Rows]]:
+    """The streams' rows over successive spans of time, so that memory stays flat."""
+    buffers = [no_rows(stream) for stream in streams]
+    unfinished = set(range(len(streams)))
+    while unfinished:
+        behind = min(unfinished, key=lambda k: [(t.real, t.imag) for t in buffers[k].stamps[-1:]])
+        if (more := next(streams[behind].chunks, None)) is None:
+            unfinished.remove(behind)
+        else:
+            buffers[behind] = Rows.join([buffers[behind], more]) if len(buffers[behind].stamps) else more
+        if not all(len(buffers[k].stamps) for k in unfinished):
+            continue
+        # Rows at a buffer's last stamp wait, as its next chunk may have more of them.
+        horizon = np.min([np.inf, *(buffers[k].stamps[-1] for k in unfinished)])
+        ends = [np.searchsorted(rows.stamps, horizon) for rows in buffers]
+        if any(ends):
+            yield [rows.take(slice(end)) for rows, end in zip(buffers, ends, strict=True)]
+            buffers = [rows.take(slice(end, None)) for rows, end in zip(buffers, ends, strict=True)]
