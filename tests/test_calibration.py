@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import simulate
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import uvar as uv
 from uvar.cli.main import app

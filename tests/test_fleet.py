@@ -14,8 +14,8 @@ from pathlib import Path
 import filelock
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from test_cli import LOG, MODEL, WILD
-from typer.testing import CliRunner
 
 import uvar as uv
 from uvar.api.fleet import verb

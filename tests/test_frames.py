@@ -11,8 +11,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 from evo.tools import file_interface
-from typer.testing import CliRunner
 
 import uvar as uv
 from uvar.cli.main import app

@@ -10,9 +10,9 @@ import zlib
 import numpy as np
 import pytest
 from browsing import Tab, chromium, draw_all, find_chromium, slide
+from click.testing import CliRunner
 from scipy import stats
 from test_finite_systems import door
-from typer.testing import CliRunner
 
 import uvar as uv
 from uvar.cli.main import app

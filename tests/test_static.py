@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy.optimize import linprog
-from typer.testing import CliRunner
 
 import uvar as uv
 from uvar.cli.main import app

@@ -3,9 +3,9 @@ import math
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from nist_fits import Fit
 from scipy import stats
-from typer.testing import CliRunner
 
 import uvar as uv
 from uvar.cli.main import app

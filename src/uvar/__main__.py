@@ -7,6 +7,7 @@ from uvar.stopping import stop_on_signals
 
 def main() -> None:
     stop_on_signals()
+    gc.set_threshold(50_000)  # the imports make many objects, and little garbage
     from uvar.cli.main import app
 
     try:

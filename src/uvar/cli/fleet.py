@@ -2,12 +2,12 @@
 
 import collections
 import contextlib
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, NoReturn
 
-import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -27,7 +27,7 @@ def track_fleet(
     logs: Sequence[Path],
     folder: Path | None,
     cluster: str | None,
-    settings: list[str] | None,
+    settings: tuple[str, ...],
     **options: Any,
 ) -> NoReturn:
     with refusals() as console, contextlib.ExitStack() as stack:
@@ -50,7 +50,7 @@ def track_fleet(
     console.print(_table(outcomes))
     statuses = {own.status for own in outcomes}
     conflict = CONFLICT * any(own.conflicts for own in outcomes)
-    raise typer.Exit(FAILED if "failed" in statuses else BAD_INPUT if "refused" in statuses else conflict)
+    sys.exit(FAILED if "failed" in statuses else BAD_INPUT if "refused" in statuses else conflict)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-import typer
+import click
 
 import uvar
 from uvar.cli.terminal import CONFLICT, check_picture, messages
@@ -32,7 +32,7 @@ def infer_network(
         check_picture(plot)
         network = uvar.load(path, set=dict.fromkeys(settings))
         is_impossible = _answer(network, data, given, engine, as_json, plot, console.print)
-    raise typer.Exit(CONFLICT if is_impossible else 0)
+    sys.exit(CONFLICT if is_impossible else 0)
 
 
 def _answer(
@@ -68,9 +68,9 @@ def _answer(
                 conflicts[row] = conflict
         conflict_of, impossible = conflicts.get, [*conflicts]
         if as_json:
-            typer.echo(json.dumps(documents if count > 1 else documents[0], allow_nan=False))
+            click.echo(json.dumps(documents if count > 1 else documents[0], allow_nan=False))
         elif not conflicts:
-            typer.echo(views.table(documents[0]))
+            click.echo(views.table(documents[0]))
 
     for row in impossible[:MAX_LISTED]:
         place = f"{data}, {cases.unit} {cases.places[row]}: " if data else ""

@@ -1,15 +1,17 @@
-"""Options that verbs in several files share."""
+"""Options that several verbs share."""
 
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-from typer import Option
+from click import option
 
-Settings = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the model.")
-]
+with_settings = option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a key of the model."
+)
+with_plot = option("--plot", type=Path, metavar="FILE", help="Write a picture: .png, .svg or .pdf.")
 
 
-def overrides(settings: list[str] | None) -> dict[str, Any]:
+def overrides(settings: tuple[str, ...]) -> dict[str, Any]:
     if not settings:  # a fleet then imports nothing heavy
         return {}
     from uvar.files.model_file import read_setting

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 from rich.console import Console
 from rich.progress import Progress
 
@@ -34,20 +34,20 @@ def run_and_report(verb: Callable[[Callable[[float], None]], "Track"], written: 
     console.print(uvar.summary(run))
     if written:
         console.print(f"Wrote {' and '.join(map(str, written))}.")
-    raise typer.Exit(CONFLICT if run.conflicts else 0)
+    sys.exit(CONFLICT if run.conflicts else 0)
 
 
 def infer_and_report(verb: Callable[[], "Report | ProbableReport"], as_json: bool, plot: Path | None) -> None:
     with messages() as console:
         check_picture(plot)
         report = verb()
-        typer.echo(report.json() if as_json else report)
+        click.echo(report.json() if as_json else report)
         if as_json:
             console.print(report.notes())
         if plot:
             uvar.plot(report, plot)
             console.print(f"Wrote {plot}.")
-    raise typer.Exit(CONFLICT if report.conflicts else 0)
+    sys.exit(CONFLICT if report.conflicts else 0)
 
 
 def check_picture(path: Path | None) -> None:
@@ -75,7 +75,7 @@ def refusals() -> Iterator[Console]:
     try:
         yield console
     except BrokenPipeError:
-        raise  # Typer ends quietly
+        raise  # Click ends quietly
     except (InputError, OSError) as error:
         console.print(f"uvar: {error}")
-        raise typer.Exit(BAD_INPUT) from None
+        sys.exit(BAD_INPUT)

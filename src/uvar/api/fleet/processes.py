@@ -5,6 +5,7 @@ the caller's script again and starts a thread for every core.
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -83,6 +84,7 @@ def serve() -> None:
     """Run the tasks on standard input. When that closes, the parent is gone, so stop even in mid-task."""
     answers, tasks = open(os.dup(1), "wb"), queue.SimpleQueue[Any]()
     os.dup2(2, 1)  # a library may print
+    gc.set_threshold(50_000)  # as in the command
 
     def listen() -> None:
         try:
