@@ -294,7 +294,7 @@ def test_a_formula_never_runs_code(formula, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("#" * 1_000_001, "at most 1,000,000 bytes"),
+        ("#" * 1_000_001, "over 1,000,000 bytes"),
         ("a." * 400_000 + "a = 1", "line 1: a key may have at most 20 parts"),
         ("a = " + "[" * 100_000, "nested too deeply"),
         ("[state]\n" + "".join(f"x{k} = {{}}\n" for k in range(201)), "at most 200 states"),

@@ -4,6 +4,8 @@ import bz2
 import datetime
 import gzip
 import re
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -72,6 +74,18 @@ SAVED = {
     "mixed marks": "time\ty\n0\t1234,5\n0.5\t-0,25\n2\t1000\n3.25\t-1234567,125\n",
     "no-break spaces": CLEAN.replace(",", f"{NBSP},{NBSP}"),
     "quotes, and a comma at the end": table('"{}"|"{}"|\n', '"time","y"\n').replace("|", ","),
+    "joined": "\ufeff" + FRAME[2:].to_csv() + "\ufeff" + FRAME[:2].to_csv(),
+    "joined, with units": table("sep=;\ntime;y\ns;m\n{};{}\n", "", ".,"),
+    "comments": table('{},{}\n#9,9\n % a, "b"\n// c\n', "time,y\n"),
+    "a footer": CLEAN + ",\nEnd of log,\n(4 rows)",
+    "some rows end in commas": CLEAN.replace("25\n", "25,,\n"),
+    "savetxt, with a header of spaces": CLEAN.replace("time,y", "# time y"),
+    "savetxt, with a header of commas": table("{} {}\n", "# time, y\n"),
+    "R, with commas": '"time","y"\n' + "".join(f'"{k + 1}",{TIMES[k]},{VALUES[k]}\n' for k in range(4)),
+    "MATLAB's timetable": table("{} sec,{}\n", "Time,y\n"),
+    "a wrapped header": CLEAN.replace("time", '"Time\n(s)"'),
+    "typeset quotes": table("\u201c{}\u201d,'{}\u200b\n", "\u201ctime\u201d,'y'\n"),
+    "a unit in the name": "time_ms,y\n" + "".join(f"{1000 * t},{y}\n" for t, y in FRAME.values),
     "lost power": CLEAN + "\0" * 200_000,
 }
 
@@ -94,11 +108,12 @@ def test_other_names(read, name, content):
     assert read(content, name) == (TIMES, VALUES)
 
 
-def test_a_name_in_another_encoding_needs_that_encoding(read):
-    content = CLEAN.replace("y", "y (°)").encode("cp1252")
-    assert read(content, columns={"y": "y (°)"}, encoding="windows-1252") == (TIMES, VALUES)
+def test_a_name_in_another_alphabet_needs_its_encoding(read):
+    assert read(CLEAN.replace("y", "y (°)").encode("cp1252"), columns={"y": "y (°)"}) == (TIMES, VALUES)
+    content = CLEAN.replace("y", "длина").encode("cp1251")
+    assert read(content, columns={"y": "длина"}, encoding="windows-1251") == (TIMES, VALUES)
     with pytest.raises(uv.InputError, match="the file is not UTF-8"):
-        read(content, columns={"y": "y (°)"})
+        read(content, columns={"y": "длина"})
 
 
 def test_a_spreadsheet_is_a_folder_of_sheets(tmp_path):
@@ -136,6 +151,12 @@ def test_a_spreadsheet_is_a_folder_of_sheets(tmp_path):
         "%a %b %d %H:%M:%S %Y",
         "%Y-%m-%d_%H:%M:%S:000",
         "%Y%m%d%H%M%S",
+        "%Y-%m-%d_%H-%M-%S",
+        "%Y:%m:%d %H:%M:%S",
+        "[%d.%m.%Y %H.%M.%S]",
+        "%H:%M:%S %d/%m/%Y",
+        "%Y-%m-%dT%H:%M:%S+00:00[Europe/London]",
+        "%a %b %d %Y %H:%M:%S GMT+0000 (Greenwich Mean Time)",
         "%Y年%m月%d日 %H:%M",
         "%Y/%m/%d;%H:%M:%S",
         "%m/%d/%Y;%I:%M:%S %p",
@@ -176,6 +197,56 @@ def test_other_times(read, cells, time, seconds):
 def test_rostopic_counts_nanoseconds(read):
     content = "%time,field.header.seq,field.range\n1700000000500000000,1,2.5\n"
     assert read(content, columns={"y": "field.range"}) == ([1700000000.5], [2.5])
+    simulated = "%time,field.header.stamp,y\n5500000000,5250000000,2.5\n"
+    assert read(simulated) == ([5.5], [2.5]) and read(simulated, time="field.header.stamp")[0] == [5.25]
+
+
+def test_px4_needs_its_unit(read):
+    content, path = "timestamp,y\n61500000,2.5\n", "log_distance_sensor_0.csv"
+    with pytest.raises(uv.InputError, match="like PX4's"):
+        read(content, path, path=path, time="timestamp")
+    assert read(content, path, path=path, time={"column": "timestamp", "unit": "us"}) == ([61.5], [2.5])
+
+
+@pytest.mark.parametrize(("separator", "end"), [(";", "\n"), ("\t", "\r\n")])
+def test_three_decimals_are_settled_by_any_cell_or_by_the_model(read, monkeypatch, separator, end):
+    monkeypatch.setattr(csv_table, "CHUNK_BYTES", 64)
+    content = "time;y;z\n" + "".join(f"{k};12.500;\n" for k in range(99))
+
+    def values(last, **file):
+        return read((content + f"99;12.500;{last}\n").replace(";", separator).replace("\n", end), **file)[1]
+
+    for last in ("0.125", "-1234.125", "1.5", "1.2500", "1.250e3", "2024-03-05 10:00:00.125"):
+        assert values(last) == [12.5] * 100
+    with pytest.raises(uv.InputError, match='or decimal = ","'):
+        values("05.03.2024")
+    assert values("", decimal=".") == [12.5] * 100 and values("", decimal=",") == [12500] * 100
+
+
+@pytest.mark.parametrize("separator", ",\t |")
+def test_three_decimals_from_a_program_need_no_proof(read, separator):
+    assert read("time,y\n0,1.234\n1,12.500\n".replace(",", separator)) == ([0, 1], [1.234, 12.5])
+
+
+@pytest.mark.parametrize("decimals", [2, 3, 4, 5, 6, 8, 10])
+@pytest.mark.parametrize("minutes", [30, 60, 360, 1440])
+def test_days_are_not_taken_for_seconds(read, decimals, minutes):
+    with pytest.raises(uv.InputError, match="looks like a count of days"):
+        read("time,y\n" + "".join(f"{45292.26 + k * minutes / 1440:.{decimals}f},1\n" for k in range(30)))
+
+
+@pytest.mark.parametrize("step", [0.001, 0.005, 0.01, 0.02, 0.04, 0.05, 0.1, 0.2, 10])
+@pytest.mark.parametrize("jitter", [0, 1e-3])
+def test_seconds_are_not_taken_for_days(read, step, jitter):
+    stamps = (45292.123 + step * np.arange(200) + np.random.default_rng(0).uniform(0, jitter, 200)).round(6)
+    assert read("time,y\n" + "".join(f"{stamp:.6f},1\n" for stamp in stamps))[0] == stamps.tolist()
+
+
+@pytest.mark.parametrize("cut", ["12\0\0", "1.2e-", '"1.2', "1", "1.25"])
+def test_a_last_cell_that_was_cut_short_is_missing(tmp_path, cut):
+    (tmp_path / "y.csv").write_text("time,y\n" + "".join(f"{k},1.2500\n" for k in range(5)) + f"5,{cut}")
+    run = uv.track(uv.System({"x": {}}, sensors={"y": "x"}), tmp_path, "box")
+    assert "line 7 had no reading" in str(run.skipped)
 
 
 @pytest.mark.parametrize(
@@ -188,14 +259,21 @@ def test_rostopic_counts_nanoseconds(read):
         ("0;1.5\n1;1,5\n", "line 3 has '1,5', but line 2 has '1.5'"),
         ("0;1,23,4.5\n", "is not a number"),
         ("0;999\n1;1.000\n", "line 3: '1.000' in column 'y' has a point that could"),
-        ("0;1\n1;12\0\0\0", "is not a number"),
+        ("0;1.234\n1;12.500\n", "has a point that could"),
+        ("0;999\n1;1,000\n", "has a comma that could"),
+        ("0;####\n", "too narrow"),
+        ("0;1\n1;1\ntime;y\n0;1\n1;1\n", "line 4: the header is repeated"),
+        ("105958;1\n105959;1\n110000;1\n110001;1\n", "looks like HHMMSS"),
+        ("59:58.5;1\n", "has lost its hour"),
+        ("2024-10-27 02:59:59;1\n2024-10-27 02:00:00;1\n", "as when summer time ends"),
+        ("2024-03-05 12:59:59;1\n2024-03-05 01:00:00;1\n", "as on a 12-hour clock"),
         ("20240229;1\n20240301;1\n", "looks like a date"),
         ("5 marraskuuta 2024;1\n", "is not an ISO 8601 time"),
         ("0;45%\n", "is not a number"),
         ("03/05/2024 10:00;1\n03/06/2024 10:00;1\n", "could have its day or its month first"),
         ("25/03/24 10:00;1\n", "or its year"),
         ("13/03/2024;1\n03/14/2024;1\n", "line 3: '03/14/2024'"),
-        ("2024-03-05 10:00 EST;1\n", "is not an ISO 8601 time"),
+        ("2024-03-05 10:00 EST;1\n", "names its zone"),
         ("13:00:00 PM;1\n", "is not an ISO 8601 time"),
         ("23:59:59;1\n00:00:01;1\n", "line 3: '00:00:01' in column 'time' goes back"),
         ("10:05;1\n", "could be hours and minutes, or minutes and seconds"),
@@ -218,6 +296,8 @@ def test_what_is_ambiguous_is_refused(read, rows, message):
         ('"time","y"\n"0",1,5\n"1",2,5\n', {}, "the row has 3 cells"),
         ("Time (ticks),y\n1,1\n", {}, "marked 'ticks'"),
         ("t (ms),y\n1,1\n", {"time": "t (ms)"}, "marked 'ms'"),
+        ("millis,y\n1,1\n", {"time": "millis"}, "marked 'millis'"),
+        ("0,1\n1,1\n", {}, "there is no header"),
     ],
 )
 def test_a_header_that_is_in_doubt_is_refused(read, content, file, message):
@@ -233,7 +313,7 @@ def test_early_cells_settle_a_mark_for_the_whole_file(read, monkeypatch):
 
 def test_a_late_cell_cannot_change_what_a_mark_meant(read, monkeypatch):
     monkeypatch.setattr(csv_table, "CHUNK_BYTES", 64)
-    with pytest.raises(uv.InputError, match="use one decimal mark"):
+    with pytest.raises(uv.InputError, match="could mark decimals or thousands"):
         read("time;y\n" + "".join(f"{k};1.234\n" for k in range(99)) + "99;1.234,5\n")
 
 
@@ -273,6 +353,15 @@ def test_a_model_as_it_is_saved(tmp_path, saved):
     fitted = rewritten(uv.load(tmp_path / "m.toml"), {"state.x.within": [1, 2]})
     (tmp_path / "m.toml").write_bytes(fitted)
     assert uv.load(tmp_path / "m.toml").states["x"].within == (1, 2)
+
+
+def test_tracking_a_csv_file_does_not_import_pandas(tmp_path):
+    (tmp_path / "m.toml").write_text(MODEL)
+    (tmp_path / "Gauge.csv").write_text("time;Y\n25.03.2024 10:00;0,25\n25.03.2024 10:01;NA\n")
+    code = (
+        "import sys, uvar; uvar.track('m.toml', '.', 'box', output='o.csv'); print('pandas' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "False\n"
 
 
 def test_unusual_frames():

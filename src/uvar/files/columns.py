@@ -8,8 +8,9 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError, suggest
+from uvar.files.arrow import as_arrow, as_numpy
 from uvar.files.cells import MISSING, CellReader, as_text, is_blank
-from uvar.files.decoding import UNREAD, if_unread
+from uvar.files.decoding import if_garbled
 from uvar.files.tables import Table
 from uvar.models.entries import File, stem
 
@@ -58,7 +59,7 @@ class Columns:
 
     def whole(self, numbers: Sequence[int], key: int | None = None) -> tuple[Ints, Floats, list[str]]:
         """All rows that are not blank: their lines, some columns' numbers, and one column's text."""
-        cells, table = CellReader(self.table), self.table
+        cells, table = CellReader(self.table, self.file.decimal), self.table
         lines, values, keys = [np.zeros(0, np.int64)], [np.zeros((0, len(numbers), 2))], []
         for chunk in table.chunks():
             if chunk.broken:
@@ -69,7 +70,7 @@ class Columns:
             used = ~np.isnan(read).all(axis=(1, 2))
             if key is not None:
                 used = ~is_blank(text := as_text(chunk.columns[key]))
-                keys += text.filter(used).to_pylist()
+                keys += text.filter(as_arrow(used)).to_pylist()
             lines.append(chunk.lines[used])
             values.append(read[used])
         return np.concatenate(lines), np.concatenate(values), keys
@@ -82,7 +83,7 @@ class Columns:
     def _missing(self, name: str, choices: Sequence[str], needed_by: str) -> InputError:
         return InputError(
             f"{self.table.header_place}: there is no column {name!r}, which is needed by {needed_by}; "
-            f"{suggest(name, filter(None, choices))}{if_unread(*choices)}"
+            f"{suggest(name, filter(None, choices))}{if_garbled(*choices)}"
         )
 
 
@@ -98,10 +99,6 @@ class KeyedTable:
         self._rows: dict[str, int] = {}
         self._alike: dict[Any, set[int]] = {}
         for row, text in enumerate(keys):
-            if UNREAD in text:  # two keys could become one
-                raise InputError(
-                    f"{columns.table.label} {lines[row]}: cannot read the {key}{if_unread(text)}"
-                )
             first = self._rows.setdefault(text, row)
             if not np.array_equal(values[first], values[row], equal_nan=True):
                 raise InputError(
@@ -118,13 +115,13 @@ class KeyedTable:
     def look_up(self, column: Any, label: str, lines: Ints) -> Floats:
         """The value for each of a column's keys, or NaN where the key is empty."""
         encoded = as_text(column).dictionary_encode()
-        which, rows = encoded.indices.to_numpy(), []
+        which, rows = as_numpy(encoded.indices), []
         for k, text in enumerate(encoded.dictionary.to_pylist()):
             found = {self._rows[text]} if text in self._rows else self._alike.get(loosely(text), set())
             if len(found) != 1 and text.casefold() not in MISSING:
                 raise InputError(
                     f"{label} {lines[which == k][0]}: {self._key} {text!r:.60} is not in {self._name}"
-                    + if_unread(text)
+                    + if_garbled(text)
                 )
             rows.append(min(found) if len(found) == 1 else -1)
         values: Floats = self._values[np.array(rows, dtype=np.int64)][which]

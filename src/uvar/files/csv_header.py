@@ -1,6 +1,7 @@
 """Find the header of a CSV file, and with it the separator and the units."""
 
 import csv
+import functools
 import itertools
 import os
 import re
@@ -16,6 +17,8 @@ MAX_LINE = 100_000  # characters, of each of those lines
 _SAMPLE = 20  # lines past the last place for a header
 _SEPARATORS = ",;\t| "
 _NUMERIC = re.compile(r"[-+.\N{MINUS SIGN}]*\d[-+.,:/\deETZ ]*")
+_QUOTED = re.compile("^['\u2018\u201c\u201e](.*)['\u2019\u201c\u201d]$")
+_OPEN = re.compile(r'(^|[,;\t])"[^",;\t]*+$')
 _PADDED = re.compile(r'(?:"[^"]*+"|[^ \t])[^ \t]*+')
 
 
@@ -27,6 +30,16 @@ class Header:
     names: list[str]
     units: list[str]  # each column's, or ""
     sample: list[list[str]]  # the first full rows
+    above: list[str]  # the lines up to `end`
+
+    @functools.cached_property
+    def has_numbers(self) -> bool:
+        return any(_NUMERIC.fullmatch(cell) for row in self.sample for cell in row)
+
+    @functools.cached_property
+    def starts_with_number(self) -> bool:
+        """Whether most rows do."""
+        return 2 * sum(bool(_NUMERIC.match(row[0])) for row in self.sample) > len(self.sample)
 
 
 def find_header(name: str, pieces: Iterable[str], expected: Collection[str], has_labels: bool) -> Header:
@@ -35,11 +48,12 @@ def find_header(name: str, pieces: Iterable[str], expected: Collection[str], has
     Where the table `has_labels`, a row of words below it may be data, and so is not taken for units.
     """
     lines = [*itertools.islice(whole_lines(name, pieces), HEADER_WITHIN + _SAMPLE)]
+    wrapped = _unwrapped(lines)
     wanted = {name.casefold() for name in expected}
 
     def fit(candidate: tuple[int, str]) -> tuple[int, bool, bool]:
         k, separator = candidate
-        cells = _cells(lines[k], separator)
+        cells = _names(lines[k], separator)
         below = next(filter(str.strip, lines[k + 1 :]), lines[k])
         found = len(wanted & {cell.casefold() for cell in cells})
         is_split = len(cells) > 1 and separator in below
@@ -54,18 +68,22 @@ def find_header(name: str, pieces: Iterable[str], expected: Collection[str], has
         raise InputError(f"{name}: the file is empty")
     places = [k for k in filled if k in likely] or filled
     at, separator = max(((k, s) for k in places for s in _SEPARATORS if s in lines[k] or s == ","), key=fit)
-    names = _cells(lines[at], separator)
+    names = _names(lines[at], separator)
+    if not likely & {*filled} and all(map(_NUMERIC.fullmatch, names)):
+        raise InputError(f"{name}, line {at + 1}: there is no header; add a line that names the columns")
+    separator = _between_cells(lines[at + 1 :], separator, len(names))
     for number, line in enumerate(lines[:at], 1):
         cells = _cells(line, separator)
         if len(cells) == len(names) > 1 and line[0] not in "#%" and all(map(_NUMERIC.fullmatch, cells)):
             raise InputError(f"{name}, line {number}: a row of numbers is above the header on line {at + 1}")
 
-    below = ((k, _cells(line, separator)) for k, line in enumerate(lines, 1) if k > at + 1 and line[0] != "#")
-    rows = {k: row for k, row in below if any(row)}
+    below = (k for k in range(at + 1, len(lines)) if not lines[k].lstrip().startswith(("#", "%", "//")))
+    rows = {k + 1: row for k in below if any(row := _cells(lines[k], separator))}
     notes = [] if has_labels else _above_the_numbers(rows)
     units = [rows.pop(k) for k in notes]
-    if separator != "," and _has_row_numbers(
-        lines[at], len(names), {lines[k - 1]: row for k, row in rows.items()}
+    has_points = any("." in cell for row in rows.values() for cell in row)  # or a comma may be for decimals
+    if (separator != "," or has_points) and _has_row_numbers(
+        lines[at], len(names), {lines[k - 1]: row for k, row in rows.items() if row[0][:1] != "["}
     ):
         names = ["", *names]
     names = _as_wide_as_rows(lines[at], separator, names, [*rows.values()])
@@ -73,7 +91,31 @@ def find_header(name: str, pieces: Iterable[str], expected: Collection[str], has
         units = [["?"] * len(names)] if any(map(str.isalpha, "".join(units[0]))) else []
     padded = [*next(iter(units), []), *[""] * len(names)][: len(names)]
     sample = [row for row in rows.values() if len(row) == len(names)]
-    return Header(at + 1, max([at + 1, *notes]), separator, names, padded, sample)
+    above = [line.rstrip("\r\n") for line in lines[: max([at + 1 + (at in wrapped), *notes])]]
+    return Header(at + 1, len(above), separator, names, padded, sample, above)
+
+
+def _unwrapped(lines: list[str]) -> list[int]:
+    """Join each line whose last quoted cell goes on in the next, and return their places."""
+    found = []
+    for k in range(len(lines) - 1):
+        if lines[k].count('"') % 2 and lines[k + 1].count('"') % 2 and _OPEN.search(lines[k]):
+            lines[k : k + 2] = f"{lines[k].rstrip()} {lines[k + 1]}", "\n"
+            found.append(k)
+    return found
+
+
+def _between_cells(lines: list[str], separator: str, width: int) -> str:
+    """A header that was typed by hand, as for `savetxt`, may have another separator than its rows."""
+    rows = [line for line in lines if _NUMERIC.match(line.lstrip())]
+    if width == 1 or not rows or any(len(_cells(row, separator)) >= width for row in rows):
+        return separator
+    others = (own for own in ";,| " if own != separator and (separator != ";" or own != ","))
+    return next((own for own in others if all(_is_full(_cells(row, own), width) for row in rows)), separator)
+
+
+def _is_full(cells: list[str], width: int) -> bool:
+    return len(cells) == width and all(cell and not {*cell} & {*",;| "} for cell in cells)
 
 
 def _above_the_numbers(rows: dict[int, list[str]]) -> list[int]:
@@ -102,6 +144,8 @@ def _as_wide_as_rows(line: str, separator: str, names: list[str], rows: list[lis
         text = line.lstrip("#% ").strip()
         splits = (re.split(gap, text) for gap in (r"\s+(?![\s(\[])", r"\s\s+|\t"))
         return next((own for own in splits if len(own) == width), names)
+    if any(len(row) == len(names) for row in rows[:-1]):  # only some rows end so
+        width = min(width, len(names))
     if any(names[width:]) or any(cell for row in rows for cell in row[len(names) :]):
         return names
     return [*names, *[""] * width][:width]
@@ -139,6 +183,10 @@ def whole_lines(name: str, pieces: Iterable[str]) -> Iterator[str]:
 def one_zero(text: str) -> str:
     """For any number at the end. It stays, so that a number that was cut short is not read."""
     return text[: len(text.rstrip("\0")) + 1]
+
+
+def _names(line: str, separator: str) -> list[str]:
+    return [_QUOTED.sub(r"\1", cell) for cell in _cells(line, separator)]
 
 
 def _cells(line: str, separator: str) -> list[str]:

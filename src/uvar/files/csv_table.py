@@ -14,7 +14,8 @@ import pyarrow.csv
 
 from uvar.compiled import Ints
 from uvar.errors import InputError
-from uvar.files import decoding, workbook
+from uvar.files import csv_asides, decoding, workbook
+from uvar.files.arrow import as_numpy, string, strings
 from uvar.files.csv_header import find_header, one_zero
 from uvar.files.csv_times import as_timed, date_and_time
 from uvar.files.marks import Marks
@@ -26,7 +27,9 @@ WHOLE_UP_TO = 4  # chunks: a file this short is read as one, which saves checkin
 MAX_ROW = 1 << 22  # characters
 _BREAK = r"\r\n|\r|\n"
 _OPEN_QUOTE = "a quote opens here and swallows the next rows"
-_TOTAL = re.compile(r'"?(grand )?(totals?|sum|summe|gesamt|mean|average|mittelwert|moyenne)\b', re.IGNORECASE)
+_TOTAL = re.compile(
+    r'(?i)"?((grand )?totals?|sum|summe|gesamt|mean|average|mittelwert|moyenne|median|std|(min|max)(imum)?)'
+)
 
 
 class CsvTable:
@@ -50,13 +53,14 @@ class CsvTable:
     def chunks(self) -> Iterator[Chunk]:
         offset, dated = self._header.end, date_and_time(self.file, self._header)
         for text in self._blocks():
+            text, joins = csv_asides.without_headers(text, self._header)
+            text = csv_asides.without_comments(text, self._header)
             chunk, last = self._parsed(self._unpadded(text) if self._separator == " " else text, offset)
             if offset == self._header.end:
-                self.marks = Marks.shown_by(chunk.columns, self._separator)
-            if dated:
-                chunk = Chunk(chunk.lines, _with_dates([*chunk.columns], *dated), chunk.broken)
+                self.marks = Marks.shown_by(chunk.columns, self._separator, "\r" in text, self._blocks())
+            columns = _with_dates([*chunk.columns], *dated) if dated else chunk.columns
+            yield Chunk(chunk.lines, columns, chunk.broken, [offset + k for k in joins])
             offset = last
-            yield chunk
 
     def _blocks(self) -> Iterator[str]:
         """The text below the header, cut between rows."""
@@ -75,10 +79,9 @@ class CsvTable:
                 )
             rest = rest[cut:] + piece
         rest = one_zero(rest)
-        if (
-            rest := rest[:-1] if ("\n" + rest[-2:]).endswith(("\n\0", "\n\x1a")) else rest
-        ):  # DOS ends a file so
-            yield rest
+        rest = rest[:-1] if ("\n" + rest[-2:]).endswith(("\n\0", "\n\x1a")) else rest  # DOS ends a file so
+        if rest := rest if self._has_labels else csv_asides.without_footer(rest, self._header):
+            yield csv_asides.without_cut_cell(rest, self._separator)
 
     def _last_break(self, text: str) -> int:
         """The end of the last row that is whole. A quote that does not start a cell is plain text."""
@@ -91,7 +94,7 @@ class CsvTable:
     @staticmethod
     def _unpadded(text: str) -> str:
         """Columns that were lined up, with one space between them."""
-        lines = pa.array([text])
+        lines = strings([text])
         for pattern, plain in ((r"[ \t][ \t]+|\t", " "), (r"(?m)^ ?#[^\r\n]*|^ | (\r|$)", r"\1")):
             lines = pc.replace_substring_regex(lines, pattern, plain)
         return str(lines[0].as_py())
@@ -114,6 +117,11 @@ class CsvTable:
             table = pa.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
         except pa.ArrowInvalid as error:
             raise InputError(f"{self.name}: {error}") from None
+        # Where the last cell may be empty, a separator at the end may have been pushed there.
+        if (trimmed := self._trimmed(ragged)) and all(row[-1] for row in self._header.sample):
+            lines = (trimmed.get(line.rstrip("\r\n"), line) for line in decoding.lines_of(text))
+            if (again := "".join(lines)) != text:
+                return self._parsed(again, offset)
         columns = [own.chunk(0) if own.num_chunks == 1 else own.combine_chunks() for own in table.columns]
         gaps = np.array([row.number for row in ragged], dtype=np.int64)
         records = np.arange(1, 1 + len(table))
@@ -126,14 +134,21 @@ class CsvTable:
         self._refuse_totals(columns[0], records + offsets[:-1])
         return Chunk(records + offsets[:-1], columns, broken), int(offsets[-1]) + len(table) + len(ragged)
 
+    def _trimmed(self, ragged: list[Any]) -> dict[str, str]:
+        """The rows that are too long only by separators at their ends, each without those."""
+        spare = {row.text: self._separator * (row.actual_columns - row.expected_columns) for row in ragged}
+        return {
+            text: text.removesuffix(end) + "\n" for text, end in spare.items() if end and text.endswith(end)
+        }
+
     def _line_breaks(self, columns: list[Any], lines: Ints) -> Ints:
         """How many each row has inside its cells."""
         total = np.zeros(len(lines), dtype=np.int64)
         for column in columns:
             text = bytes(column.buffers()[2] or b"")
             if b"\n" in text or b"\r" in text:
-                breaks = pc.count_substring_regex(column, _BREAK).to_numpy()
-                separators = pc.count_substring(column, self._separator).to_numpy()
+                breaks = as_numpy(pc.count_substring_regex(column, _BREAK))
+                separators = as_numpy(pc.count_substring(column, self._separator))
                 swallowing = (breaks > 0) & (separators >= len(self.headers) - 1)
                 if swallowing.any():
                     raise InputError(f"{self.label} {lines[swallowing][0]}: {_OPEN_QUOTE}")
@@ -160,7 +175,7 @@ class CsvTable:
 
     def _refuse_totals(self, first: Any, lines: Ints) -> None:
         """They would pass for a row of data where the first column is not used."""
-        if all(row[0][:1] in "0123456789" for row in self._header.sample[:2]) and self._header.sample[2:]:
+        if self._header.starts_with_number and self._header.sample[2:]:
             for cell, line in zip(first[-5:].to_pylist(), lines[-5:], strict=True):
                 if _TOTAL.fullmatch(cell.strip(" :")) and not self._has_labels:
                     raise InputError(f"{self.label} {line}: the row {cell!r} sums up the others; remove it")
@@ -168,6 +183,6 @@ class CsvTable:
 
 def _with_dates(columns: list[Any], date: int, time: int) -> list[Any]:
     clocks = pc.utf8_trim_whitespace(columns[time])
-    whole = pc.binary_join_element_wise(columns[date], clocks, " ")
+    whole = pc.binary_join_element_wise(columns[date], clocks, string(" "))
     columns[time] = pc.if_else(pc.match_substring(clocks, ":"), whole, clocks)
     return columns

@@ -16,7 +16,8 @@ _SPELLINGS = {
     "h": r"h|hrs?|hours?",
     "days": r"d|days?",
 }
-_BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
+_UNIT = "|".join(_SPELLINGS[unit] for unit in ("s", "ms", "us", "ns"))
+_MARKED = re.compile(rf"[(\[](?P<any>[^()\[\]]*)[)\]]$|(?:[_/] ?|^(?=millis$|micros$))(?P<known>{_UNIT})$")
 _DATE = re.compile(r"(date|datum|data|fecha)\b", re.IGNORECASE)
 
 
@@ -25,14 +26,20 @@ def as_timed(file: File, header: Header, place: str) -> File:
     names = [name.casefold() for name in header.names]
     found = [k for k, name in enumerate(names) if name == file.time.casefold()]
     if not (is_named := bool(found)) and file.time == "time" and file.stamp not in header.names:
-        found = [k for k, name in enumerate(names) if _BRACKETED.sub("", name).strip() in ("time", "__time")]
+        found = [k for k, name in enumerate(names) if _MARKED.sub("", name).strip() in ("time", "__time")]
         file = dataclasses.replace(file, time=header.names[found[0]]) if len(found) == 1 else file
     if len(found) != 1 or file.unit is not None or not _has(header, found[0], r"[-+.,\d][-+.,\deE]*"):
         return file
     below = header.units[found[0]].strip("()[]-= ").casefold()
-    stated = below or "".join(_BRACKETED.findall(names[found[0]]))
-    if found == [0] and "field" in {name.partition(".")[0] for name in names} and _has(header, 0, r"\d{19}"):
-        stated = "ns"  # from rostopic
+    marked = _MARKED.search(names[found[0]])
+    stated = below or (marked["any"] or marked["known"] or "" if marked else "")
+    if _is_from_rostopic(header, found[0]):
+        return dataclasses.replace(file, unit=TIME_UNITS["ns"])
+    if _is_from_px4(header, found[0], place):
+        raise InputError(
+            f"{place}: the times look like PX4's, in microseconds; give their unit under [files], "
+            'as in time = { column = "timestamp", unit = "us" }'
+        )
     unit = next((own for own, spelled in _SPELLINGS.items() if re.fullmatch(spelled, stated)), None)
     # A model that names the column "t (ms)" may allow for that unit in its formulas.
     is_named &= not below and stated in names[found[0]]
@@ -43,6 +50,22 @@ def as_timed(file: File, header: Header, place: str) -> File:
             f'as in time = {{ column = "{file.time}", unit = "{unit or "s"}" }}'
         )
     return dataclasses.replace(file, unit=TIME_UNITS[unit]) if unit else file
+
+
+def _is_from_rostopic(header: Header, column: int) -> bool:
+    names = [name.casefold() for name in header.names]
+    is_stamp = column == 0 or names[column].endswith(".stamp")
+    is_whole = all(row[column].isdecimal() for row in header.sample)
+    is_long = _has(header, column, r"\d{19}") or (header.above[header.line - 1][:1] == "%" and is_whole)
+    return is_stamp and is_long and "field" in {name.partition(".")[0] for name in names}
+
+
+def _is_from_px4(header: Header, column: int, place: str) -> bool:
+    """ulog2csv ends each file's name with the instance of its topic. Ten digits may be an epoch's seconds."""
+    if column or header.names[0] != "timestamp" or not _has(header, 0, r"\d{6,}"):
+        return False
+    is_epoch = all(re.fullmatch(r"1\d{9}", row[0]) for row in header.sample)
+    return "timestamp_sample" in header.names or (bool(re.search(r"_\d\.csv, ", place)) and not is_epoch)
 
 
 def date_and_time(file: File, header: Header) -> tuple[int, int] | None:

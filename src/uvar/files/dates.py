@@ -11,10 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from uvar.compiled import Flags, Ints
+from uvar.files.arrow import EMPTY, as_numpy, matches, string
 from uvar.models.entries import DATE_ORDERS
 
 ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+"
 ZONE = r"(Z|[+-][\d:]+)"
+FAULTS = (  # why a cell cannot be read
+    (
+        r":\d\d\S* ([AP]M )?[A-Z]{2,3}T\b",
+        "names its zone, which is not unique; write an offset, as in +01:00",
+    ),
+    (r"^\d\d:\d\d[.,]\d+$", "has lost its hour, as in Excel's usual format; save it as hh:mm:ss.000"),
+    ("", "is not an ISO 8601 time with at most 9 decimals, or another usual one"),
+)
 _DAY = 86_400 * 10**9
 _SPAN = 106_750  # days either side of 1970 that 64 bits of nanoseconds hold
 # In English, German, French, Spanish, Italian, Dutch and Portuguese. A name may be cut to three letters.
@@ -37,6 +46,14 @@ _REWRITTEN = (
     (r"(:\d\d:\d\d):(\d{3})$", r"\1.\2"),
     (r"[\s\p{Zs}]{2,}|[^ \P{Zs}]", " "),
 )
+_RARE = (  # each takes time, so it is tried only if the first rows need it
+    (r"\p{Cf}|^['\[]|'$", ""),
+    (r"([+-]\d\d:?\d\d) ?(?:\[.*\]|\(.*\)|[A-Z]{3,5})$|\]$", r"\1"),  # a zone's name after its offset
+    (r"^(\d{4}):(\d\d):(\d\d) ", r"\1-\2-\3 "),  # as in photographs
+    (r"^([-./\d]{8,10}[ T_]\d\d?)[-.](\d\d)[-.](\d\d)", r"\1:\2:\3"),
+    (r"(:\d\d:\d\d):(\d{6})$", r"\1.\2"),
+    (r"^(\d\d?:[\d:.]+(?: ?[AP]M)?),? (\d+[-/.]\d+[-/.]\d+)$", r"\2 \1"),
+)
 _PARTS = (
     r"^(?:(?P<date>[^:]*?[^:])(?:[-T_]|,? )(?:AT )?)??"
     r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{0,9}))?)?"
@@ -58,19 +75,20 @@ class Times:
 
 def split(text: Any) -> Times:
     """What has no time of day is left as a date."""
-    text = pc.utf8_upper(text.fill_null(""))
-    for pattern, replacement in _REWRITTEN:
-        text = pc.replace_substring_regex(text, pattern, replacement)
+    text = pc.utf8_upper(text.fill_null(EMPTY))
+    for pattern, replacement in (*_RARE, *_REWRITTEN):
+        if (pattern, replacement) in _REWRITTEN or matches(text[:100], pattern).any():
+            text = pc.replace_substring_regex(text, pattern, replacement)
     parts = pc.extract_regex(text, _PARTS)
 
     def part(name: str) -> Any:
-        return pc.struct_field(parts, name).fill_null("")
+        return pc.struct_field(parts, name).fill_null(EMPTY)
 
     def number(digits: Any) -> Ints:
-        return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.int64()))
+        return np.asarray(as_numpy(pc.utf8_lpad(digits, 1, "0").cast(pa.int64())))
 
     def equals(name: str, value: str) -> Flags:
-        return np.asarray(pc.equal(part(name), value))
+        return np.asarray(as_numpy(pc.equal(part(name), string(value))))
 
     hour, in_halves = number(part("hour")), ~equals("half", "")
     has_date = ~equals("date", "")

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from uvar.compiled import Floats
 from uvar.errors import InputError, suggest
+from uvar.files.arrow import as_numpy, strings
 from uvar.files.cells import MISSING, CellReader, as_text
-from uvar.files.decoding import if_unread
+from uvar.files.decoding import if_garbled
 from uvar.files.spreadsheet import cell
 from uvar.files.tables import Chunk, Table
 from uvar.models.chains import are_numbers, label_text
@@ -32,21 +33,21 @@ def places(labels: Sequence[Hashable], table: Table, index: int, chunk: Chunk, c
         spelled |= {label_text(label): k for k, label in enumerate(labels)}
         texts = encoded.dictionary.to_pylist()
         codes = [spelled.get(text, np.nan if text.casefold() in MISSING else -1) for text in texts]
-        found = np.array(codes, dtype=float)[encoded.indices.to_numpy()]
+        found = np.array(codes, dtype=float)[as_numpy(encoded.indices)]
         if isinstance(column, np.ndarray) and column.dtype == object and None not in labels:
             found[[own is None or (isinstance(own, float) and own != own) for own in column]] = np.nan
     for row in np.flatnonzero(found < 0)[:1]:
         text = as_text(column[row : row + 1])[0].as_py()
         raise InputError(
             f"{table.label} {lines[row]}: {text!r:.60} in column {header!r} is not one of its labels; "
-            f"{suggest(text, [*map(label_text, labels)])}{if_unread(text)}"
+            f"{suggest(text, [*map(label_text, labels)])}{if_garbled(text)}"
         )
     return found
 
 
 def as_cells(labels: Sequence[Hashable]) -> pa.Array:
     """For CSV."""
-    return pa.array([cell(label_text(label)) for label in labels])
+    return strings(cell(label_text(label)) for label in labels)
 
 
 def _spellings(label: Hashable) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from uvar.errors import InputError, suggest
 from uvar.files.array_table import ArrayTable
 from uvar.files.columns import Columns, KeyedTable
-from uvar.files.decoding import if_unread
+from uvar.files.decoding import if_garbled
 from uvar.files.sources import LogSource, Sources
 from uvar.files.streams import Notes, RowReader, Wanted
 from uvar.models.entries import stem
@@ -97,7 +97,7 @@ class Log:
             raise InputError(
                 f"{table.header_place}: there is no column {header!r} "
                 f"({suggest(header, filter(None, table.headers))}); "
-                f'name another in [files.{name}] as time = {{ column = "..." }}{if_unread(*table.headers)}'
+                f'name another in [files.{name}] as time = {{ column = "..." }}{if_garbled(*table.headers)}'
             )
         return index
 
@@ -145,7 +145,7 @@ class Log:
         where = f"it is not a column of {headers}" if files else "the motion lists no inputs"
         return InputError(
             f"{place}: unknown name {name!r}: the model does not declare it, and {where}; "
-            f"{suggest(name, sorted(known - {name}))}{if_unread(*known)}"
+            f"{suggest(name, sorted(known - {name}))}{if_garbled(*known)}"
         )
 
     def _refuse_double_meanings(self, part: Part, columns: Columns) -> None:

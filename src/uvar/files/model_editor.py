@@ -12,7 +12,6 @@ import numpy as np
 import tomlkit
 from tomlkit.items import InlineTable, Table
 
-from uvar.files.decoding import UNREAD
 from uvar.files.model_spelling import as_typed, as_written, in_lower_case
 from uvar.files.output import replacing
 from uvar.files.sources import file_names, in_any_case
@@ -22,8 +21,9 @@ from uvar.models.system import System
 def rewritten(system: System, settings: Mapping[str, Any]) -> bytes:
     """Its file with these settings. Line ends stay too, and so do comments that are not UTF-8."""
     text = system.text
-    if UNREAD in text:
-        text = as_typed(Path(system.path or "").read_bytes().decode("utf-8-sig", "surrogateescape"))
+    saved = Path(system.path or "").read_bytes() if not text.isascii() else b""
+    if "\N{REPLACEMENT CHARACTER}" in saved.decode(errors="replace") and b"\0" not in saved:
+        text = as_typed(saved.decode("utf-8-sig", "surrogateescape"))
     made = _edited(text, settings).as_string()
     return (re.sub("\r?\n", "\r\n", made) if "\r\n" in text else made).encode(errors="surrogateescape")
 

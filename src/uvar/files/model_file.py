@@ -10,7 +10,7 @@ from typing import Any
 
 from uvar.errors import InputError, suggest
 from uvar.files import geojson
-from uvar.files.decoding import UNREAD, pieces
+from uvar.files.decoding import whole
 from uvar.files.model_spelling import as_typed, in_lower_case
 from uvar.models.entries import Entry, Path
 from uvar.models.system import System
@@ -27,7 +27,8 @@ _LINE = re.compile(rf"\s*(\[)?\s*({_KEY}(?:\s*\.\s*{_KEY})*)\s*[\]=]")
 
 def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> System:
     """The system that a model file describes. `set` overrides keys, as in {"noise.dv.within": [-1, 1]}."""
-    text = _read(FilePath(path))
+    if "\0" in (text := as_typed(whole(path, MAX_BYTES))):
+        raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8")
     tables = in_lower_case(_parse(text, str(path)))
     lines, named = _lines(text), _names(tables)
     changed = [_override(tables, key, value) for key, value in (set or {}).items()]
@@ -110,20 +111,9 @@ def _parse(text: str, source: str) -> dict[str, Any]:
         hint = "; write a path with / in place of \\" * any(
             word in str(error) for word in ("Unescaped", "hex")
         )
-        hint += "; the file is not UTF-8, so save it as UTF-8" * (UNREAD in text)
         raise InputError(f"{source}: {error}{hint}") from None
     except RecursionError:
         raise InputError(f"{source}: the brackets are nested too deeply") from None
-
-
-def _read(path: FilePath) -> str:
-    text = ""
-    for piece in pieces(path, 1 << 16):
-        if len(text := text + piece) > MAX_BYTES:
-            raise InputError(f"{path}: a model file may be at most {MAX_BYTES:,} bytes")
-    if "\0" in text:
-        raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8")
-    return as_typed(text)
 
 
 def _lines(text: str) -> dict[Path, int]:

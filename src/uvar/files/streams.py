@@ -58,10 +58,10 @@ class RowReader:
         needs: list[list[int]] | None,
         notes: Notes,
     ) -> None:
-        self._table, self._cells = columns.table, CellReader(columns.table)
+        self._table, self._cells = columns.table, CellReader(columns.table, columns.file.decimal)
         self._times = TimeReader(self._table, columns.file, "" if time is None else self._table.headers[time])
         self._time, self._wanted, self._needs, self._notes = time, wanted, needs, notes
-        self._count = 0
+        self._count, self._joins = 0, list[int]()
 
     def stream(self, name: str) -> Stream:
         columns = [want.name for want in self._wanted]
@@ -77,6 +77,7 @@ class RowReader:
         elif head:
             whole = Rows.join([*rows])
             if not self._is_sorted([whole.stamps]):
+                self._refuse_restart(whole)
                 whole = whole.take(np.argsort(whole.stamps, kind="stable"))
                 self._note_end(whole.stamps)
             yield whole
@@ -91,6 +92,16 @@ class RowReader:
         self._note_end(last)
         return True
 
+    def _refuse_restart(self, rows: Rows) -> None:
+        """Sorting would mix two runs that were joined. Parts that do not overlap may come in any order."""
+        parts = [np.sort(own) for own in np.split(rows.stamps, rows.lines.searchsorted(self._joins))]
+        spans = [(own[0], own[-1]) for own in parts if len(own)]
+        if spans and not self._is_sorted([np.array(spans)[np.argsort(np.array(spans)[:, 0])].ravel()]):
+            raise InputError(
+                f"{self._table.label} {self._joins[0]}: the header is repeated, and the times of the parts "
+                "overlap, as if the clock began again; track each part on its own"
+            )
+
     def _note_end(self, stamps: Stamps) -> None:
         self._notes.end = max([self._notes.end, *times.seconds(stamps[-1:])])
 
@@ -102,6 +113,7 @@ class RowReader:
 
     def _rows(self, chunk: Chunk) -> Rows:
         table, stamps = self._table, self._stamps(chunk)
+        self._joins += chunk.joins
         if clock := "row numbers" if self._time is None else self._times.clock:
             self._notes.check_clock(clock, table.name)
         values = np.empty((len(stamps), len(self._wanted), 2))

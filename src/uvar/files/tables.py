@@ -13,6 +13,7 @@ class Chunk:
     lines: Ints
     columns: Sequence[Any]  # by header: Arrow strings or zoned times, NumPy arrays, or [row, lo or hi]
     broken: list[int]  # lines that were left out for having too few cells
+    joins: Sequence[int] = ()  # lines on which the header is repeated
 
 
 class Table(Protocol):

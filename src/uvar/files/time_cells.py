@@ -1,15 +1,18 @@
 """Turn a table's column of times into stamps."""
 
+import contextlib
 import re
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from uvar.compiled import Flags, Ints
 from uvar.files import dates
+from uvar.files.arrow import EMPTY, as_numpy, holds, matches
 from uvar.files.cells import CellReader, as_text, present
-from uvar.files.marks import matches
+from uvar.files.disguised_times import may_be_clocks, may_be_days
 from uvar.files.tables import Table
 from uvar.models.entries import File, stem
 from uvar.tracking import stamps as times
@@ -21,12 +24,12 @@ ZONED, LOCAL, OF_DAY = "dates with a time zone", "dates with no time zone", "tim
 _DATE = re.compile(r"\d+[-/.] ?\d+[-/.] ?\d|\d{8}[T_]|\d年|\d:\d\d|\d.*[^\W\d]{3}.*\d|[^\W\d]{3}.*\d\D+\d")
 _DAY = re.compile(r"(date|datum|fecha|day)\b", re.IGNORECASE)
 _PACKED = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"  # a date with nothing between its numbers
-_SERIALS = ((36526, 55000), (730486, 749000))  # the years 2000 to 2050, in spreadsheets and in MATLAB
 
 
 class TimeReader:
     def __init__(self, table: Table, file: File, header: str) -> None:
-        self._table, self._file, self._header, self._cells = table, file, header, CellReader(table)
+        self._table, self._file, self._header = table, file, header
+        self._cells, self._is_text = CellReader(table, file.decimal), True
         self.clock: str | None = None  # "numbers", ZONED, LOCAL or OF_DAY
         self._are_dates: bool | None = None
         self._orders = [file.order] if file.order else []
@@ -41,7 +44,7 @@ class TimeReader:
         if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
             return self._numpy_times(column, lines)
         if isinstance(column, np.ndarray):
-            column = as_text(column)
+            column, self._is_text = as_text(column), False
         if not self._are_dates and len(column) and self._cells.is_plain(column, self._header, lines):
             if np.isfinite(stamps := _decimals(column, self._file.unit)).all():
                 return self._numbers(stamps, column, lines)
@@ -53,10 +56,14 @@ class TimeReader:
             is_packed = self._file.unit is None and re.fullmatch(rf"{_PACKED}\d{{6}}(\.\d+)?", first)
             is_grouped = re.fullmatch(r"\d{1,3}(\.\d{3})+(,\d*)?", first)
             self._are_dates = bool((_DATE.search(first) and not is_grouped) or is_packed)
-        valid = np.asarray(text.is_valid())
+        valid = as_numpy(text.is_valid())
         if self._are_dates:
             return np.where(valid, times.from_integers(self._dates(text, valid, lines), 10**6), np.nan)
-        stamps = _decimals(self._cells.with_points(text, self._header, lines).fill_null(""), self._file.unit)
+        if not self._file.unit and holds(text, "s"):  # as MATLAB writes a timetable
+            text = pc.replace_substring_regex(text, r"(\d) ?s(ec)?$", r"\1")
+        stamps = _decimals(
+            self._cells.with_points(text, self._header, lines).fill_null(EMPTY), self._file.unit
+        )
         self._refuse(np.isnan(stamps) & valid, text, lines, "is neither a number nor a date")
         if (huge := np.isinf(stamps)).any():
             digits = len(re.split(r"[.,]", text[int(huge.argmax())].as_py())[0])
@@ -67,24 +74,25 @@ class TimeReader:
         return self._numbers(stamps, text, lines)
 
     def _numbers(self, stamps: Stamps, text: Any, lines: Ints) -> Stamps:
-        """The first rows show what a spreadsheet has done to the times."""
-        if self.clock is None and len(stamps) > 1:
-            first, head = np.arange(len(stamps)) == 0, stamps[:100]
-            rounded = re.fullmatch(r"\d[.,]\d{1,5}[eE]\+0?(09|1\d)", text[0].as_py() or "")
-            if rounded and (head == head[0]).all():
-                cause = "was rounded when it was saved, and so were the next; save the times with every digit"
-                self._refuse(first, text, lines, cause)
-            is_packed = re.fullmatch(_PACKED, text[0].as_py() or "") and matches(text, f"^{_PACKED}$").all()
-            if self._file.unit is None and is_packed:
-                cause = (
-                    f"looks like a date; write it as YYYY-MM-DD, or give its unit, {self._as_in('unit', 's')}"
-                )
-                self._refuse(first, text, lines, cause)
-            if self._file.unit is None and _are_days(head[~np.isnan(head)]):
-                cause = f'looks like a count of days; say "days" or "s", {self._as_in("unit", "days")}'
-                self._refuse(first, text, lines, cause)
+        if self.clock is None and len(stamps) > 1 and (cause := self._doubt(stamps, text)):
+            self._refuse(~np.isnan(stamps), text, lines, cause)
         self.clock, self._are_dates = "numbers", False
         return stamps
+
+    def _doubt(self, stamps: Stamps, text: Any) -> str | None:
+        """The first rows may show that the numbers are not what they seem."""
+        first, or_unit = text[0].as_py() or "", f"or give its unit, {self._as_in('unit', 's')}"
+        if re.fullmatch(r"\d[.,]\d{1,5}[eE]\+0?(09|1\d)", first) and (stamps[:100] == stamps[0]).all():
+            return "was rounded when it was saved, and so were the next; save the times with every digit"
+        if self._file.unit is not None:
+            return None
+        if re.fullmatch(_PACKED, first) and matches(text, f"^{_PACKED}$").all():
+            return f"looks like a date; write it as YYYY-MM-DD, {or_unit}"
+        if may_be_clocks(seconds := times.seconds(stamps[~np.isnan(stamps)])):
+            return f"looks like HHMMSS; write it as HH:MM:SS, {or_unit}"
+        if may_be_days(seconds, self._is_text):
+            return f'looks like a count of days; say "days" or "s", {self._as_in("unit", "days")}'
+        return None
 
     def _numpy_times(self, column: Any, lines: Ints) -> Stamps:
         self.clock = "numbers" if column.dtype.kind == "m" else LOCAL
@@ -94,21 +102,28 @@ class TimeReader:
         return np.where(missing, np.nan, times.from_integers(counts.view(np.int64), 10**6))
 
     def _dates(self, text: Any, valid: Flags, lines: Ints) -> Ints:
+        counts = self._iso_dates(text, valid)
+        counts = self._other_dates(text, valid, lines) if counts is None else counts
+        if self.clock in (LOCAL, OF_DAY):
+            self._refuse_turning_back(counts[valid], text.drop_null(), lines[valid])
+        return counts
+
+    def _iso_dates(self, text: Any, valid: Flags) -> Ints | None:
         for clock, zone in ((ZONED, dates.ZONE), (LOCAL, "")):
             if self.clock in (None, clock) and (matches(text, f"{dates.ISO}{zone}$") == valid).all():
-                try:
+                with contextlib.suppress(pa.ArrowInvalid):  # the other way finds the row
                     read = text.cast(pa.timestamp("ns", "UTC" if zone else None)).cast(pa.int64())
-                except pa.ArrowInvalid:
-                    break  # what follows finds the row
-                self.clock = clock
-                return np.asarray(read.fill_null(0))
+                    self.clock = clock
+                    return np.asarray(as_numpy(read))
+        return None
+
+    def _other_dates(self, text: Any, valid: Flags, lines: Ints) -> Ints:
         parts = dates.split(text)
-        days, which = parts.dates.dictionary.to_pylist(), np.asarray(parts.dates.indices)
+        days, which = parts.dates.dictionary.to_pylist(), as_numpy(parts.dates.indices)
         starts = self._midnights(days, which, text, lines)
         wrong = parts.wrong | np.array([start is None for start in starts])[which]
-        self._refuse(
-            wrong, text, lines, "is not an ISO 8601 time with at most 9 decimals, or another usual one"
-        )
+        for pattern, cause in dates.FAULTS if wrong.any() else ():
+            self._refuse(wrong & matches(text, pattern), text, lines, cause)
         clocks = [ZONED, LOCAL, OF_DAY, "numbers"]
         kinds = np.array([2 if not day else 3 if day.endswith(("DAY", "DAYS")) else 1 for day in days])[which]
         kinds[parts.zoned & (kinds == 1)] = 0
@@ -122,7 +137,6 @@ class TimeReader:
                 self._refuse(valid, text, lines, f"lacks its date; join it with the column {name!r}")
             cause = "could be hours and minutes, or minutes and seconds; write it as HH:MM:SS"
             self._refuse(valid & ~parts.has_seconds, text, lines, cause)
-            self._refuse_midnight(counts[valid], text.drop_null(), lines[valid])
         return counts
 
     def _midnights(self, days: list[str], which: Ints, text: Any, lines: Ints) -> list[int | None]:
@@ -144,31 +158,28 @@ class TimeReader:
                 self._orders = dates.possible_orders(others.dictionary.to_pylist(), self._orders)
         return readings()[0]
 
-    def _refuse_midnight(self, counts: Ints, text: Any, lines: Ints) -> None:
-        """Sorting would put the next day's rows among this one's."""
+    def _refuse_turning_back(self, counts: Ints, text: Any, lines: Ints) -> None:
+        """Where the clock was put back, sorting would put later rows among earlier ones."""
         before = self._last[1] if 0 < self._last[0] < lines[0] else counts[0]
-        cause = "goes back by over a minute, as it would after midnight; give each row its date"
-        self._refuse(np.diff(counts, prepend=before) < -60 * 10**9, text, lines, cause)
-        self._last = (lines[-1], counts[-1])
+        self._last, steps = (lines[-1], counts[-1]), np.diff(counts, prepend=before)
+        if not (back := steps < -60 * 10**9).any():
+            return
+        if self.clock == OF_DAY:
+            cause = "goes back by over a minute, as it would after midnight; give each row its date"
+            self._refuse(back, text, lines, cause)
+        if back.sum() <= 1 + len(steps) / 50:  # or else the file is just not sorted
+            (days, hours), gone = np.divmod(counts / 3.6e12, 24), steps / -3.6e12
+            is_sunday_night = (days % 7 == 3) & (hours < 4)
+            cause = "goes back as when summer time ends; give each row its offset, as in +01:00"
+            self._refuse(is_sunday_night & (gone > 0.49) & (gone <= 1), text, lines, cause)
+            cause = "follows 12 o'clock, as on a 12-hour clock; give each row its AM or PM"
+            self._refuse((hours // 1 == 1) & ((hours + gone) // 1 == 12), text, lines, cause)
 
     def _as_in(self, key: str, value: str) -> str:
         return f'as in time = {{ column = "{self._header}", {key} = "{value}" }}'
 
     def _refuse(self, bad: Flags, text: Any, lines: Ints, cause: str) -> None:
         self._cells.refuse(bad, text, self._header, lines, cause)
-
-
-def _are_days(stamps: Stamps) -> bool:
-    """Whether the steps are round as days, but not as seconds, from a count of days that is about now."""
-    if len(stamps) < 5 or not any(lo <= stamps[0].real / 1e3 <= hi for lo, hi in _SERIALS):
-        return False
-    steps = abs(np.diff(stamps.real) * 1e-3 + np.diff(stamps.imag) * 1e-18)
-
-    def are_whole(counts: Any, within: float) -> bool:
-        return bool((abs(counts - counts.round()) < within).all())
-
-    is_round = are_whole(steps * 86_400_000, 0.03) or steps.max() < 2e-5
-    return bool(np.median(steps) < 0.011 and is_round and not are_whole(steps * 1e7, 1e-4))
 
 
 def _decimals(text: Any, unit: int | None) -> Stamps:

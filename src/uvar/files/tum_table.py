@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from uvar.errors import InputError
+from uvar.files.arrow import strings
 from uvar.files.cells import CellReader
 from uvar.files.csv_header import HEADER_WITHIN, whole_lines
 from uvar.files.decoding import pieces
@@ -52,15 +52,15 @@ class TumTable:
                     f"{self.label} {line}: the row has {len(row)} values, but TUM format has 8, "
                     f"with spaces between them: {' '.join(_COLUMNS)}"
                 )
-            lines, texts = np.array([own[0] for own in batch]), pa.array([own[1] for own in batch]).values
-            columns = {name: texts[k::8] for k, name in enumerate(_COLUMNS)}
+            lines, texts = np.array([own[0] for own in batch]), [own[1] for own in batch]
+            columns = dict(zip(_COLUMNS, map(strings, zip(*texts, strict=True)), strict=True))
             turn = [numbers.numbers(columns[name], name, lines)[:, 0] for name in _COLUMNS[4:]]
             columns |= {angle: euler(angle, turn) for angle in ANGLES}
             yield Chunk(lines, [columns[source] for source in self._sources.values()], [])
 
 
 def _lines(name: str) -> Iterator[str]:
-    return whole_lines(name, pieces(Path(name), 1 << 14))
+    return whole_lines(name, pieces(name, 1 << 14))
 
 
 def _cells(line: str) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from uvar.errors import InputError
+from uvar.files.arrow import EMPTY, as_arrow, string, strings
 from uvar.files.labels import as_cells
 from uvar.files.output import replacing
 from uvar.files.poses import AXES, pose_names, quaternion
@@ -25,6 +26,7 @@ from uvar.tracking.stamps import Stamps
 from uvar.tracking.tracker import STATUSES, Piece
 
 GROUP_ROWS = 1 << 16  # of a Parquet file
+_STATUSES = strings(STATUSES)
 
 Write = Callable[[Piece], None]
 
@@ -63,7 +65,7 @@ def _tum(file: BinaryIO, system: System, given: Mapping[str, str] | None) -> Wri
     def write(piece: Piece) -> None:
         estimate, zeros = piece.values[:, :, ESTIMATE], np.zeros(len(piece.stamps))
         x, y, z, *angles = (estimate[:, names.index(pose[axis])] if axis in pose else zeros for axis in AXES)
-        file.write(_joined([_exactly(piece.stamps), x, y, z, *quaternion(*angles)], " "))
+        file.write(_joined([_exactly(piece.stamps), *map(as_arrow, (x, y, z, *quaternion(*angles)))], " "))
 
     return write
 
@@ -121,11 +123,13 @@ class CsvWriter:
             self._file.write((",".join(map(cell, self._header)) + "\n").encode())
             self._started = True
         numbers = piece.values.reshape(len(piece.stamps), len(self._header) - 2).T
-        columns = [_exactly(piece.stamps), *numbers, pa.array(STATUSES).take(piece.status)]
+        columns = [_exactly(piece.stamps), *map(as_arrow, numbers), _STATUSES.take(as_arrow(piece.status))]
         if self._labels:  # Arrow would quote all text or none
             for k, cells in self._labels.items():
-                columns[k] = cells.take(columns[k].astype(int))
-            rows = pc.binary_join_element_wise(*(pc.cast(column, pa.string()) for column in columns), ",")
+                columns[k] = cells.take(columns[k].cast(pa.int64()))
+            rows = pc.binary_join_element_wise(
+                *(pc.cast(column, pa.string()) for column in columns), string(",")
+            )
             self._file.write("".join(f"{row}\n" for row in rows.to_pylist()).encode())
             return
         self._file.write(_joined(columns, ","))
@@ -142,9 +146,13 @@ def _exactly(stamps: Stamps) -> pa.Array:
     """Seconds, with every digit of the stamp."""
     whole, milliseconds = np.divmod(np.abs(stamps.real).astype(np.int64), 1000)
     attoseconds = milliseconds * 10**15 + np.abs(stamps.imag).astype(np.int64)
-    fraction = pc.utf8_lpad(pa.array(attoseconds).cast(pa.string()), 18, "0")
-    text = pc.binary_join_element_wise(pa.array(whole).cast(pa.string()), fraction, ".")
+    fraction = pc.utf8_lpad(as_arrow(attoseconds).cast(pa.string()), 18, "0")
+    text = pc.binary_join_element_wise(as_arrow(whole).cast(pa.string()), fraction, string("."))
     text = pc.utf8_rtrim(pc.utf8_rtrim(text, "0"), ".")
-    text = pc.if_else(stamps < 0, pc.binary_join_element_wise("-", text, ""), text)
+    text = pc.if_else(as_arrow(stamps < 0), pc.binary_join_element_wise(string("-"), text, EMPTY), text)
     finer = stamps.imag % 1 != 0  # than an attosecond, as only a double's digits are
-    return pc.if_else(finer, pa.array(times.seconds(stamps)).cast(pa.string()), text) if finer.any() else text
+    return (
+        pc.if_else(as_arrow(finer), as_arrow(times.seconds(stamps)).cast(pa.string()), text)
+        if finer.any()
+        else text
+    )

@@ -207,10 +207,11 @@ class File:
     where: Mapping[str, str | int] = field(default_factory=dict)
     order: str | None = None  # of the numbers in a date
     encoding: str | None = None
+    decimal: str | None = None  # the mark, where the cells leave it in doubt
 
     @staticmethod
     def read(entry: Entry, is_input: bool) -> "File":
-        entry.only("path", "topic", "time", "columns", "where", "max_age", "unknown", "encoding")
+        entry.only("path", "topic", "time", "columns", "where", "max_age", "unknown", "encoding", "decimal")
         topic = entry["topic"].text()
         if entry["where"].value is not None and not topic:
             raise entry["where"].fail("where picks the messages of a bag, so it needs a topic")
@@ -235,6 +236,7 @@ class File:
             dict(_conditions(entry["where"])),
             time["order"].text(DATE_ORDERS),
             entry["encoding"].text(),
+            entry["decimal"].text((".", ",")),
         )
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from uvar.errors import InputError, suggest
+from uvar.files.arrow import as_numpy
 from uvar.files.cells import MISSING, as_text
 from uvar.files.columns import Columns, loosely
 from uvar.files.csv_table import CsvTable
-from uvar.files.decoding import UNREAD, lines_of
-from uvar.files.marks import holds, matches
+from uvar.files.decoding import is_garbled, lines_of
 from uvar.files.networks.cases import Cases, no_state
 from uvar.models.entries import File
 
@@ -22,7 +22,7 @@ _UNKNOWN = object()
 
 def read_table(path: Path, states: Mapping[str, Sequence[Any] | None]) -> Cases:
     table = CsvTable(path, states, File(), "cases", has_labels=True)
-    if UNREAD in "".join(table.headers):  # a node's column might be passed over
+    if any(map(is_garbled, table.headers)):  # a node's column might be passed over
         raise InputError(f"{table.header_place}: this is not UTF-8 text; save it as CSV in UTF-8")
     headers = Columns(table, File(), states)
     found = {name: k for name in states if (k := headers.find_header(name)) is not None}
@@ -64,10 +64,12 @@ def _rows(table: CsvTable, has_others: bool) -> tuple[list[int], list[list[str]]
             raise InputError(f"{table.label} {chunk.broken[0]}: the row has too few cells")
         lines += chunk.lines.tolist()
         for cells, column in zip(columns, chunk.columns, strict=True):
-            for line in chunk.lines[matches(column, UNREAD)][:1] if holds(column, UNREAD) else ():
-                raise InputError(f"{table.label} {line}: this is not UTF-8 text; save it as CSV in UTF-8")
             encoded = as_text(column).dictionary_encode()  # so that equal cells share one string
-            cells += map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist())
+            texts, which = encoded.dictionary.to_pylist(), as_numpy(encoded.indices).tolist()
+            for k in (k for k, text in enumerate(texts) if is_garbled(text)):
+                line = chunk.lines[which.index(k)]
+                raise InputError(f"{table.label} {line}: this is not UTF-8 text; save it as CSV in UTF-8")
+            cells += map(texts.__getitem__, which)
     kept = [*map(any, zip(*columns, strict=True))]
     if not has_others and not all(kept):
         last = max(itertools.compress(lines, kept), default=0)

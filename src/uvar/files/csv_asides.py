@@ -1,0 +1,68 @@
+"""What stands among a CSV file's rows and is no data: comments, the header again, a footer, a cut cell.
+
+Each is blanked, so that lines keep their numbers.
+"""
+
+import itertools
+import re
+
+from uvar.files.csv_header import Header
+from uvar.files.decoding import lines_of
+
+_TAIL = 1 << 13  # characters, in which the last rows are looked for
+_FRACTION = re.compile(r"[-+]?\d*(?:[.,](\d*(?:[eE][-+]?\d*)?))?")
+_CUT = re.compile(r'[^\0]*\0|[-+]?[\d.,]+[eE][-+]?|"[-+.\d]*')
+
+
+def without_comments(text: str, header: Header) -> str:
+    """Where rows start with words, one that starts with # may be data. So is #N/A."""
+    if not (header.starts_with_number and ("#" in text or "%" in text or "//" in text)):
+        return text
+    error = rf"#+(?:[A-Z/0]+[!?]?){'' if header.separator == ' ' else '?'}[{header.separator}]"
+    comment = rf'([\r\n])[ \t]*+(?!{error})(?:[#%]|//)(?:[^"\r\n]++|"[^"\r\n]*+")*+(?![^\r\n])'
+    return re.sub(comment, r"\1 ", "\n" + text)[1:]
+
+
+def without_headers(text: str, header: Header) -> tuple[str, list[int]]:
+    """Files that were joined each bring what is above their rows. With those lines' places, from 1."""
+    line = header.above[header.line - 1]
+    if line not in text or not any(map(str.isalpha, line)) or not header.has_numbers:
+        return text, []
+    lines, above = [*lines_of(text)], {*header.above} - {""}
+    found = [k for k, own in enumerate(lines, 1) if own.strip("\ufeff\r\n") in above]
+    for k in found:
+        lines[k - 1] = " \n"
+    return "".join(lines), found
+
+
+def without_footer(text: str, header: Header) -> str:
+    """Last lines that are each one remark, as in "End of log" or "(4 rows)"."""
+    if not header.starts_with_number or len(header.names) < 2:
+        return text
+    if (separator := header.separator) == " ":
+        remark = re.compile(r"(?:(?:[^\W\d]{2,}+ [^\W\d]{2}|[(\[=*]|--).*+)?\s*+")
+    else:
+        remark = re.compile(rf'(?:(?:[^\W\d]|[(\[=*]|--)[^{separator}"]*+)?[{separator}\s]*+')
+    lines = [*lines_of(text[-_TAIL:])][len(text) > _TAIL :]
+    return text[: len(text) - sum(map(len, itertools.takewhile(remark.fullmatch, reversed(lines))))]
+
+
+def without_cut_cell(text: str, separator: str) -> str:
+    """A logger that is stopped may leave part of a number, which shows if the rows above all have more."""
+    if text.endswith(("\n", "\r")) or separator not in (lines := text[-_TAIL:].splitlines())[-1]:
+        return text
+    *above, last = (line.rpartition(separator)[2].strip(" ") for line in lines)
+    is_cut = _CUT.fullmatch(last) or _lacks_decimals(last, [*filter(None, above[len(text) > _TAIL :])])
+    return text[: text.rindex(separator) + 1] if is_cut else text
+
+
+def _lacks_decimals(cell: str, above: list[str]) -> bool:
+    """Zeros at the end show a fixed number of decimals. A float's shortest digits vary by a few."""
+    found = [match[1] or "" for match in map(_FRACTION.fullmatch, [*above, cell]) if match]
+    if len(found) <= len(above) or len(above) < 3:
+        return False
+    *fractions, own = found
+    least = min(map(len, fractions))
+    if least > 1 and any(fraction.endswith("0") for fraction in fractions):
+        return len(own) < least and least * len(above) >= 12
+    return len(own) < least - 5 and own != "0"
