@@ -5,7 +5,7 @@ import pytest
 from convex_programs import dot, program, trajectory, vertices
 from scipy import optimize, sparse
 
-from uvar.solvers.convex import active_set, hints, windows
+from uvar.solvers.convex import active_set, clusters, hints, windows
 from uvar.solvers.convex.equations import right_inverse
 from uvar.solvers.convex.queries import bounds, is_empty, members
 
@@ -125,3 +125,72 @@ def test_a_proved_gain_is_at_least_the_true_one(height):
     assert 1 <= right_inverse(matrix).gain * least < 10
     assert right_inverse(sparse.vstack([matrix, 3 * matrix[[2]]], format="csr")) is None
     assert right_inverse(matrix + 1j * abs(matrix)) is None
+
+
+def branching(rng, parent, size, biases=0, drift=(0.05, 0.05), read=1.0):
+    """(matrix, lo, hi) for states in the plane that follow their parents' and some shared biases."""
+    A, width = np.array([[0.97, 0.1], [-0.08, 0.95]]), 2 * size + biases
+    truth, rows, radii = rng.uniform(-0.3, 0.3, width), [*np.eye(width)[[0, 1, *range(2 * size, width)]]], []
+    radii += [1] * len(rows)
+    for k in range(1, size):
+        own = np.zeros((3, width))
+        own[:, 2 * k : 2 * k + 2] = [[1, 0], [0, 1], rng.normal(size=2)]
+        own[:2, 2 * parent(k) : 2 * parent(k) + 2] = -A
+        own[:2, 2 * size :] = 0.1 * rng.normal(size=(2, biases))
+        count = 2 + (rng.random() < read)
+        rows, radii = [*rows, *own[:count]], [*radii, *[*drift, 0.3][:count]]
+    matrix, radii = sparse.csr_array(np.array(rows)), np.array(radii)
+    middle = matrix @ truth + radii * rng.uniform(-0.9, 0.9, len(radii))
+    return matrix, middle - radii, middle + radii
+
+
+SHAPES = {
+    "tree": {"parent": lambda k: (k - 1) // 2},
+    "star": {"parent": lambda k: 0},
+    "few readings": {"parent": lambda k: (k - 1) // 3, "read": 0.05},
+    "equations": {"parent": lambda k: (k - 1) // 2, "drift": (0, 0.1)},
+    "a bias": {"parent": lambda k: k - 1, "biases": 1},
+    "two biases": {"parent": lambda k: k - 1, "biases": 2},
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_clusters_match_cold_solves(without_highs, monkeypatch, shape):
+    monkeypatch.setattr(clusters, "TRIES", (16_000, 16_000))
+    matrix, lo, hi = branching(np.random.default_rng(8), size=150, **SHAPES[shape])
+    chosen = [0, 1, 5, 70, 151, 298, matrix.shape[1] - 1]
+    assert_matches_cold_solves(bounds(program(matrix, lo, hi))[chosen], matrix, lo, hi, chosen)
+
+
+@pytest.mark.parametrize(("size", "offset"), [(1, 0), (1e-9, 0), (1, 5400123.41)])
+def test_a_tree_is_bounded_exactly_and_never_inside(without_highs, size, offset):
+    rng, count = np.random.default_rng(9), 400
+    parents, eye = [int(rng.integers(k)) for k in range(1, count)], sparse.eye_array(count, format="csr")
+    readings, drift = offset + size * rng.uniform(-0.4, 0.4, count), 0.02 * size
+    lo, hi = (np.append(readings + sign * size / 2, [sign * drift] * len(parents)) for sign in (-1, 1))
+    found = bounds(program(sparse.vstack([eye, eye[1:] - eye[parents]]), lo, hi))
+    edges = [*enumerate(parents, 1)]
+    for ends, limits in ((-found[:, 0], -lo), (found[:, 1], hi)):
+        exact = [*map(Fraction, limits[:count])]
+        for k, other in [*((parent, k) for k, parent in edges[::-1]), *edges]:
+            exact[k] = min(exact[k], exact[other] + Fraction(drift))
+        assert all(0 <= Fraction(end) - truth < 1e-7 * size for end, truth in zip(ends, exact, strict=True))
+
+
+def test_highs_takes_over_from_faces_that_are_wrong(monkeypatch):
+    def wrong(*problem):
+        values, y = active_set.maximise(*problem)
+        return active_set.Answers(values, y * 0.9)
+
+    monkeypatch.setattr(clusters, "maximise", wrong)
+    matrix, lo, hi = branching(np.random.default_rng(10), lambda k: 0, 120)
+    assert_matches_cold_solves(bounds(program(matrix, lo, hi))[::47], matrix, lo, hi, range(0, 240, 47))
+
+
+def test_a_few_costs_of_a_large_program_match_cold_solves(monkeypatch):
+    monkeypatch.setattr(hints, "LARGE", 100)
+    matrix, lo, hi = branching(np.random.default_rng(11), lambda k: k - 1, 100, biases=3)
+    chosen = [0, 101, 202]
+    assert_matches_cold_solves(
+        bounds(program(matrix, lo, hi, outputs=np.eye(203)[chosen])), matrix, lo, hi, chosen
+    )

@@ -246,3 +246,11 @@ def test_a_track_may_still_be_passed_as_run():
         uv.System(uv.Box(0, 1), lambda x: x, {"y": lambda x: x}), {"y": [np.nan] * 2}, engine="box"
     )
     assert uv.plot(run=run)._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_large_graph_shows_every_letter_of_its_names():
+    net = uv.Network()
+    for k in range(250):
+        net.add(f"$n{k}", uv.Box(0, 1))
+    _, *letters = uv.plot(net).axes[0].collections
+    assert sum(len(own.get_offsets()) for own in letters) == sum(map(len, net.nodes))

@@ -16,6 +16,7 @@ from uvar.sets.values import Shape
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.bridge import pieces, region_of
 from uvar.solvers.convex.program import Program
+from uvar.solvers.convex.queries import projected
 from uvar.tape.conditions import Region, leaves
 
 _MAX_SHOWN_AXES, _MAX_SHOWN_SIZE = 6, 5000
@@ -69,9 +70,7 @@ class Convex(_Lazy):
         return Convex(both, self.shape)
 
     def _projected(self, axes: list[int], shape: Shape) -> "Convex":
-        rows, offset = ar.packed(self.program.outputs)[axes], self.program.outputs.offset
-        outputs = ar.unpacked(rows, ar.part(offset, np.array(axes)))
-        return Convex(dataclasses.replace(self.program, outputs=outputs), shape)
+        return Convex(projected(self.program, np.array(axes, np.int64)), shape)
 
 
 class Implicit(_Lazy):

@@ -1,16 +1,21 @@
 """Draw a network's graph. Lengths are in inches, at full size."""
 
+import collections
+import functools
+import itertools
 import math
 import textwrap
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
-from matplotlib.patches import FancyBboxPatch, Patch, PathPatch
+from matplotlib.patches import BoxStyle, Patch, PathPatch
 from matplotlib.path import Path
-from matplotlib.textpath import text_to_path
+from matplotlib.textpath import TextPath, text_to_path
+from matplotlib.transforms import AffineDeltaTransform
 
 from uvar.models.network import Network
 from uvar.views.canvas import COLOURS, INK, Picture, literal
@@ -19,6 +24,7 @@ from uvar.views.layering import layout
 _FONT, _LINE, _GAP, _ARROW = 10, 0.17, 0.16, 0.08
 _MAX_LAYERS = 24  # a deeper graph goes on in a new column, which starts with the last layer again
 _MAX_INCHES = 60
+_MAX_TEXTS = 200  # each takes milliseconds, so more labels are drawn as the outlines of their letters
 _EDGE = "#59636e"
 
 
@@ -26,11 +32,7 @@ def draw(network: Network, read: Collection[str], ax: Any) -> Any:
     """Draws into `ax`, or into new axes if it is None, and returns them."""
     nodes = {node: k for k, node in enumerate(network.listed())}
     texts = [textwrap.wrap(", ".join(node.names), 22) or [""] for node in nodes]
-    font = FontProperties(size=_FONT)
-    widths = [
-        max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines) / 72 + 0.24
-        for lines in texts
-    ]
+    widths = [max(sum(map(_advance, line)) for line in lines) + 0.24 for lines in texts]
     heights = [_LINE * len(lines) + 0.15 for lines in texts]
     parents = [sorted({nodes[network.nodes[name]] for name in node.parents}) for node in nodes]
     layers, xs, links = layout(parents, widths, _GAP)
@@ -61,23 +63,60 @@ def draw(network: Network, read: Collection[str], ax: Any) -> Any:
         codes = [Path.MOVETO, Path.LINETO, *[Path.CURVE4] * 3, Path.LINETO] * len(links)
         ax.add_artist(PathPatch(Path(curves, codes), fill=False, color=_EDGE, lw=0.9 * scale))
         ax.add_artist(PathPatch(Path.make_compound_path_from_polys(np.array(tips)), color=_EDGE, lw=0))
-    kinds = {}
+    kinds: dict[str, dict[str, Any]] = {}
+    boxes, labels = collections.defaultdict[tuple[str, str], list[Any]](list), []
     for node, k in nodes.items():
         is_finite, is_read = node.names[0] in network.states, all(name in read for name in node.names)
         colour = COLOURS[is_finite]
-        style: dict[str, Any] = {"ec": colour, "fc": to_rgba(colour, 0.4) if is_read else "white"}
-        kinds[("finite" if is_finite else "continuous") + ", read" * is_read] = style
+        kind = ("finite" if is_finite else "continuous") + ", read" * is_read
+        kinds[kind] = {"edgecolor": colour, "facecolor": to_rgba(colour, 0.4) if is_read else "white"}
         for column in {max(layers[k] - 1, 0) // each, min(layers[k], depth - 1) // each}:
-            (x, y), (width, height) = at(k, column), (widths[k], heights[k])
-            shape = "square,pad=0" if is_finite else "round,pad=0,rounding_size=0.15"
             dashes = "--" if column and layers[k] == column * each else "-"
-            corner = x - width / 2, y - height / 2
-            ax.add_artist(FancyBboxPatch(corner, width, height, shape, lw=1.3 * scale, ls=dashes, **style))
-            ax.text(x, y, literal("\n".join(texts[k])), ha="center", va="center", size=_FONT * scale, c=INK)
+            boxes[kind, dashes].append((_box(widths[k], heights[k], is_finite), at(k, column)))
+            labels.append((texts[k], *at(k, column)))
+    for (kind, dashes), listed in boxes.items():
+        paths, places = zip(*listed, strict=True)
+        _stamp(ax, paths, places, linewidth=1.3 * scale, linestyle=dashes, **kinds[kind])
+    _write(ax, labels, scale)
     if len(kinds) > 1:
         keys = [Patch(label=kind, **style) for kind, style in sorted(kinds.items())]
         ax.legend(handles=keys, loc="lower center", ncols=len(keys), fontsize=8, frameon=False, borderpad=0)
     return ax
+
+
+def _write(ax: Any, labels: Sequence[tuple[list[str], float, float]], scale: float) -> None:
+    if len(labels) <= _MAX_TEXTS:
+        for lines, x, y in labels:
+            ax.text(x, y, literal("\n".join(lines)), ha="center", va="center", size=_FONT * scale, c=INK)
+        return
+    places = collections.defaultdict[str, list[tuple[float, float]]](list)
+    for lines, x, y in labels:
+        for row, line in enumerate(lines):
+            *starts, width = itertools.accumulate(map(_advance, line), initial=0.0)
+            for letter, start in zip(line, starts, strict=True):
+                places[letter].append((x + start - width / 2, y + _LINE * (len(lines) / 2 - row - 0.7)))
+    for letter in filter(str.strip, places):
+        outline = TextPath((0, 0), letter.replace("$", r"\$"), size=_FONT / 72)
+        _stamp(ax, [outline], places[letter], facecolor=INK, linewidth=0)
+
+
+def _stamp(ax: Any, paths: Sequence[Path], places: Sequence[tuple[float, float]], **style: Any) -> None:
+    shapes = PathCollection(paths, offsets=places, offset_transform=ax.transData, **style)
+    shapes.set_transform(AffineDeltaTransform(ax.transData))
+    ax.add_collection(shapes, autolim=False)
+
+
+@functools.lru_cache(1024)
+def _box(width: float, height: float, is_square: bool) -> Path:
+    style = BoxStyle.Square(pad=0) if is_square else BoxStyle.Round(pad=0, rounding_size=0.15)
+    return style(-width / 2, -height / 2, width, height, 1)
+
+
+@functools.lru_cache(1024)
+def _advance(letter: str) -> float:
+    """Measured between bars, since a letter alone has no margins."""
+    font, measure = FontProperties(size=_FONT), text_to_path.get_text_width_height_descent
+    return (measure(f"|{letter}|", font, False)[0] - measure("||", font, False)[0]) / 72
 
 
 def _fitted(ax: Any, size: tuple[float, float], top: float) -> tuple[Any, float]:

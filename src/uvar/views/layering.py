@@ -1,12 +1,12 @@
 """Place a graph's nodes in layers, with parents above children and few crossings."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 _SWEEPS = 12
 
@@ -31,28 +31,38 @@ def layout(parents: Sequence[Sequence[int]], widths: Sequence[float], gap: float
                 layers.append(layers[trunk[-1]] + 1)
                 trunk.append(len(layers) - 1)
             links.append((trunk[layers[child] - 1 - layers[trunk[0]]], child))
-    room = np.concatenate([np.add(widths, gap), np.full(len(layers) - len(widths), gap)])
+    room = [width + gap for width in widths] + [gap] * (len(layers) - len(widths))
     rows, above, below = (defaultdict[int, list[int]](list) for _ in range(3))
     for k, layer in enumerate(layers):
         rows[layer].append(k)
     for upper, lower in links:
         below[upper].append(lower)
         above[lower].append(upper)
-    xs = np.zeros(len(layers))
-    half = 0.55 * max(room[row].sum() for row in rows.values())  # walls, or a deep graph drifts sideways
+    xs, both = [0.0] * len(layers), {k: above[k] + below[k] for k in range(len(layers))}
+    half = 0.55 * max(sum(room[k] for k in row) for row in rows.values())  # or a deep graph drifts sideways
     for sweep in range(_SWEEPS + 1):
-        for layer in sorted(rows, reverse=sweep % 2 == 1):
-            row = np.array(rows[layer])
-            # Early sweeps settle the order, from one side at a time. Later ones straighten the edges.
-            sides = (above, below) if sweep > _SWEEPS * 2 // 3 else (below,) if sweep % 2 else (above,)
-            wanted = np.array([xs[[j for side in sides for j in side[k]] or [k]].mean() for k in row])
-            row = row[order := np.argsort(wanted, kind="stable")]
-            packed = np.cumsum(room[row]) - room[row] / 2
-            xs[row] = packed + isotonic_regression(wanted[order] - packed).x.clip(
-                -half, half - room[row].sum()
-            )
-            rows[layer] = row.tolist()
-    return Layout(layers, xs.tolist(), links)
+        # Early sweeps settle the order, from one side at a time. Later ones straighten the edges.
+        near = both if sweep > _SWEEPS * 2 // 3 else below if sweep % 2 else above
+        for _, row in sorted(rows.items(), reverse=sweep % 2 == 1):
+            wanted = {k: sum(xs[j] for j in near[k]) / len(near[k]) if near[k] else xs[k] for k in row}
+            row.sort(key=wanted.__getitem__)
+            *starts, total = itertools.accumulate((room[k] for k in row), initial=0.0)
+            shifts = _rising([wanted[k] - start - room[k] / 2 for k, start in zip(row, starts, strict=True)])
+            for k, start, shift in zip(row, starts, shifts, strict=True):
+                xs[k] = start + room[k] / 2 + min(max(shift, -half), half - total)
+    return Layout(layers, xs, links)
+
+
+def _rising(values: Sequence[float]) -> list[float]:
+    """The nearest values that never fall. SciPy's isotonic regression is slow to call on many short rows."""
+    pools: list[tuple[float, int]] = []
+    for total in values:
+        count = 1
+        while pools and pools[-1][0] * count > total * pools[-1][1]:
+            earlier, size = pools.pop()
+            total, count = total + earlier, count + size
+        pools.append((total, count))
+    return [total / count for total, count in pools for _ in range(count)]
 
 
 def _layers(parents: Sequence[Sequence[int]]) -> list[int]:

@@ -41,8 +41,13 @@ class Answers(NamedTuple):
     multipliers: sparse.csr_array
 
 
-def maximise(matrix: sparse.csr_array, lo: Floats, hi: Floats, costs: sparse.csr_array) -> Answers:
-    """Quickest when the rows are in the order of their columns, and each cost is like the one before."""
+def maximise(
+    matrix: sparse.csr_array, lo: Floats, hi: Floats, costs: sparse.csr_array, points: Floats | None = None
+) -> Answers:
+    """Quickest when the rows are in the order of their columns, and each cost is like the one before.
+
+    The maximisers are written to `points`, if that is given.
+    """
     (height, width), count = matrix.shape, costs.shape[0]
     owner = owners(matrix.indptr)
     row_from, row_to = np.full(width + 1, height), np.zeros(width + 1, np.int64)
@@ -52,7 +57,11 @@ def maximise(matrix: sparse.csr_array, lo: Floats, hi: Floats, costs: sparse.csr
     basis = empty_basis(height, width)
     found = Rows(np.zeros(count + 1, np.int64), np.empty(count * width, np.int64), np.empty(count * width))
     values, order = np.empty(count), np.arange(count)
-    _maximise_all(Problem(_rows(matrix), lo, hi, row_from, row_to), basis, _rows(costs), order, values, found)
+    problem, points = (
+        Problem(_rows(matrix), lo, hi, row_from, row_to),
+        np.empty((count, 0)) if points is None else points,
+    )
+    _maximise_all(problem, basis, _rows(costs), order, values, found, points)
     used = found.starts[-1]
     parts = found.entries[:used].copy(), found.columns[:used].copy(), found.starts
     return Answers(values, sparse.csr_array(parts, shape=(count, height))[np.argsort(order)])
@@ -64,7 +73,7 @@ def _rows(matrix: sparse.csr_array) -> Rows:
 
 @kernel
 def _maximise_all(
-    problem: Problem, basis: Basis, costs: Rows, order: Ints, values: Floats, found: Rows
+    problem: Problem, basis: Basis, costs: Rows, order: Ints, values: Floats, found: Rows, points: Floats
 ) -> None:
     place, steps, cold, hopeless = 0, 0, True, False
     for done in range(len(values)):
@@ -79,6 +88,8 @@ def _maximise_all(
             if accurate or cold or values[k] == math.inf:
                 break
             cold = True
+        for j in range(points.shape[1]):
+            points[k, j] = basis.point[j]
         at = found.starts[done]
         for slot in range(len(basis.row) if values[k] < math.inf else 0):
             if basis.multiplier[slot] != 0 and basis.row[slot] != PIN:

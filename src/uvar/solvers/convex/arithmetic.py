@@ -143,6 +143,18 @@ def unpacked(matrix: Packed, offset: Blurred) -> Affine:
     return Affine(values(matrix), matrix.data.imag.copy(), offset)
 
 
+def picked(affine: Affine, rows: Ints) -> Affine:
+    """Some rows, in a time that does not grow with the others."""
+    matrix = affine.matrix
+    counts = matrix.indptr[rows + 1] - matrix.indptr[rows]
+    starts = np.append(0, np.cumsum(counts))
+    at = np.repeat(matrix.indptr[rows] - starts[:-1], counts) + np.arange(starts[-1])
+    chosen = sparse.csr_array(
+        (matrix.data[at], matrix.indices[at], starts), shape=(len(rows), matrix.shape[1])
+    )
+    return Affine(chosen, affine.error[at], part(affine.offset, rows))
+
+
 def stacked(a: Affine, b: Affine) -> Affine:
     return unpacked(sparse.vstack([packed(a), packed(b)], format="csr"), joined(a.offset, b.offset))
 

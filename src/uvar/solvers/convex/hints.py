@@ -14,6 +14,7 @@ from uvar.solvers.convex.frame import Frame
 
 # Limits are drawn in to these distances. A solution that goes so far shows that the frame is too small.
 FAR_FOR_SIMPLEX, FAR_FOR_CONES = 2.0**24, 2.0**13
+LARGE = 3000  # variables. From cold, the simplex method takes a time that grows with their square
 
 
 class Hint(NamedTuple):
@@ -24,10 +25,31 @@ class Hint(NamedTuple):
 Solver = Callable[[Floats], Hint | None]
 
 
-def maximiser(frame: Frame) -> Solver:
+def maximiser(frame: Frame, has_few_costs: bool) -> Solver:
     """A function from a cost to its maximum, if one is found."""
-    if not len(frame.radii):
-        return simplex(frame.matrix, *near(frame.lo, frame.hi, FAR_FOR_SIMPLEX))
+    if len(frame.radii):
+        return _from_inside(frame)
+    lo, hi = near(frame.lo, frame.hi, FAR_FOR_SIMPLEX)
+    whole = simplex(frame.matrix, lo, hi)
+    if not has_few_costs or len(frame.centre) < LARGE:
+        return whole
+    inside = _from_inside(frame)
+
+    def solve(cost: Floats) -> Hint | None:
+        """An interior point shows which rows bind. The simplex method on those gives sharp multipliers."""
+        if hint := inside(cost):
+            rows = np.flatnonzero(np.abs(hint.multipliers) > 1e-10)
+            columns, y = np.unique(frame.matrix[rows].indices), np.zeros(len(lo))
+            if sharp := simplex(frame.matrix[rows][:, columns], lo[rows], hi[rows])(cost[columns]):
+                y[rows], value = sharp.multipliers, cost[columns] @ sharp.point
+                if abs(value - cost @ hint.point) < 2e-9 * (1 + abs(value)):
+                    return Hint(hint.point, y)
+        return whole(cost)
+
+    return solve
+
+
+def _from_inside(frame: Frame) -> Solver:
     choice, limits, sizes = _cones(frame, equations=True)
     solve = interior_point(choice @ frame.matrix, limits, sizes)
     return lambda cost: (hint := solve(cost)) and Hint(hint.point, choice.T @ hint.multipliers)

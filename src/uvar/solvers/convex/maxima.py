@@ -10,15 +10,19 @@ from uvar.compiled import Floats, Ints
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex import certificates as proof
 from uvar.solvers.convex import hints
+from uvar.solvers.convex.active_set import Answers
 from uvar.solvers.convex.arithmetic import Packed, exactly
+from uvar.solvers.convex.clusters import Clusters
 from uvar.solvers.convex.frame import SCALES, Frame
-from uvar.solvers.convex.windows import maximise_locally
+from uvar.solvers.convex.windows import gathered, maximise_locally
 
 ROUNDS = 10
 GAP = 1e-8  # between a bound and the solver's value, relative to the set's size
 ROUNDING = 1e-14
 FEW_VARIABLES = 32
+MANY_COSTS = 16
 KERNEL_WORK = 10_000  # variables times costs. Below this, HiGHS is done before a kernel is loaded
+CLUSTER_WORK = 50_000
 
 
 class Solutions(NamedTuple):
@@ -87,11 +91,11 @@ def _solutions(frame: Frame, costs: sparse.csr_array, points: Floats | None = No
     rows, multipliers = [np.zeros(0, np.int64)] * count, [np.zeros(0)] * count
     local, left = sparse.csr_array((count, len(frame.lo))), np.arange(count)
     if width * (count + 20) >= KERNEL_WORK and points is None and not len(frame.radii):
-        value, local = maximise_locally(frame, costs)
+        value, local = _local_maxima(frame, costs)
         left, size = np.flatnonzero(np.isnan(value)), np.abs(value)
         value[np.isinf(value)] = np.nan
     if len(left):
-        solve = hints.maximiser(frame)
+        solve = hints.maximiser(frame, len(left) < MANY_COSTS)
     for k in left:
         cost, span = np.zeros(width), slice(*costs.indptr[k : k + 2])
         cost[costs.indices[span]] = costs.data[span]
@@ -108,6 +112,17 @@ def _solutions(frame: Frame, costs: sparse.csr_array, points: Floats | None = No
         (np.concatenate(multipliers), np.concatenate(rows), starts), shape=(count, len(frame.lo))
     )
     return Solutions(proof.cleaned(frame, matrix + local), value, size, suspects)
+
+
+def _local_maxima(frame: Frame, costs: sparse.csr_array) -> Answers:
+    """From windows, or else from clusters, which cost about as much to set up as many whole solves."""
+    found = maximise_locally(frame, costs)
+    left = np.flatnonzero(np.isnan(found.values))
+    if len(left) < MANY_COSTS or len(left) * costs.shape[1] < CLUSTER_WORK:
+        return found
+    clusters = frame.kept.get("clusters") or frame.kept.setdefault("clusters", Clusters(frame))
+    more = gathered(clusters.maxima(costs, left), *found.multipliers.shape)
+    return Answers(np.fmin(found.values, more.values), found.multipliers + more.multipliers)
 
 
 def _bounds(frame: Frame, costs: Packed, found: Solutions) -> Floats:

@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 from scipy import sparse
 
-from uvar.compiled import Floats
+from uvar.compiled import Floats, Ints
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.program import Blurred, Program
 from uvar.solvers.convex.sampling import Sampler
@@ -16,11 +16,22 @@ from uvar.solvers.convex.solver import Solver
 # What is known about a program lasts as long as the program does, and is never pickled.
 _solvers = weakref.WeakKeyDictionary[Program, Solver]()
 _sandwiches = weakref.WeakKeyDictionary[Program, Sandwich]()
+_wholes = weakref.WeakKeyDictionary[Program, Program]()  # of projections
 
 
 @np.errstate(all="ignore")
 def solver_of(program: Program) -> Solver:
-    return _solvers.get(program) or _solvers.setdefault(program, Solver(program))
+    if program not in _solvers:
+        whole = _wholes.get(program)
+        _solvers[program] = Solver(program, solver_of(whole) if whole else None)
+    return _solvers[program]
+
+
+def projected(program: Program, axes: Ints) -> Program:
+    """With only some of the outputs. It shares the work on the rows."""
+    part = dataclasses.replace(program, outputs=ar.picked(program.outputs, axes))
+    _wholes[part] = _wholes.get(program, program)
+    return part
 
 
 @np.errstate(all="ignore")

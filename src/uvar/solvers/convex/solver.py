@@ -19,13 +19,15 @@ _INSETS = 1e-8, 1e-6, 1e-4, 1e-2  # shares of the way to the centre
 
 
 class Solver:
-    def __init__(self, program: Program) -> None:
-        self.constraints, self.exact = Constraints(program), program.exact
+    def __init__(self, program: Program, whole: "Solver | None" = None) -> None:
+        """`whole` is the solver of a program that differs only in its outputs."""
+        self.constraints: Constraints = whole.constraints if whole else Constraints(program)
+        self.exact, self._whole = program.exact, whole
         self.outputs, self.offset = ar.packed(program.outputs), program.outputs.offset
 
     @functools.cached_property
     def _location(self) -> Location:
-        return locate(self.constraints)
+        return self._whole._location if self._whole else locate(self.constraints)
 
     def location(self) -> Location:
         """A copy, since a question tightens the frame's reach and must not sway the next answer."""

@@ -4,6 +4,8 @@ The variables outside a window stay at the frame's centre. A maximum there is th
 do not pull on them. If they do, the window is widened.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 
@@ -23,11 +25,10 @@ PULL = 2e-9
 
 def maximise_locally(frame: Frame, costs: sparse.csr_array) -> Answers:
     """The value is NaN for a cost that no window settles."""
-    count, height = costs.shape[0], len(frame.lo)
-    values, settled, found = np.full(count, np.nan), [np.zeros(0, np.int64)], [sparse.csr_array((0, height))]
+    found = []
     if np.diff(frame.matrix.indptr).max(initial=0) <= WIDEST_ROW and (band := _Band(frame)).is_narrow():
         costs = costs[:, band.order]
-        first, last = _spans(costs)
+        first, last = spans(costs)
         queue, margin, block = np.argsort(first, kind="stable"), FIRST_MARGIN, FIRST_BLOCK
         queue = queue[(first < last)[queue] & (last - first <= BLOCK)[queue]]
         while len(queue):
@@ -40,15 +41,28 @@ def maximise_locally(frame: Frame, costs: sparse.csr_array) -> Answers:
                 if b - a > WIDEST_WINDOW or (a, b) == tried:
                     break
                 answers, good = band.solve(a, b, costs[group])
-                values[group[good]] = answers.values[good]
-                settled.append(group[good])
-                found.append(answers.multipliers[good])
+                found.append((group[good], Answers(answers.values[good], answers.multipliers[good])))
                 group, reach, tried = group[~good & ~np.isnan(answers.values)], reach * 3 // 2, (a, b)
                 if len(group) > len(good) / 4 > 2:
                     margin = reach
-    done = np.concatenate(settled)
+    return gathered(found, costs.shape[0], len(frame.lo))
+
+
+def gathered(parts: Sequence[tuple[Ints, Answers]], count: int, height: int) -> Answers:
+    """The answers to all the costs, from those to some groups of them."""
+    values, done = (
+        np.full(count, np.nan),
+        np.concatenate([np.zeros(0, np.int64), *(group for group, _ in parts)]),
+    )
+    values[done] = np.concatenate([[], *(own.values for _, own in parts)])
+    found = sparse.vstack([sparse.csr_array((0, height)), *(own.multipliers for _, own in parts)], "csr")
     place = sparse.csr_array((np.ones(len(done)), (done, np.arange(len(done)))), shape=(count, len(done)))
-    return Answers(values, place @ sparse.vstack(found, format="csr"))
+    return Answers(values, place @ found)
+
+
+def is_settled(values: Floats, residuals: sparse.csr_array) -> Flags:
+    """Which local maxima are the whole program's, by what their multipliers leave of the costs."""
+    return np.asarray((abs(residuals).sum(axis=1) < PULL) | (values == np.inf))
 
 
 class _Band:
@@ -63,11 +77,11 @@ class _Band:
         pieces = csgraph.connected_components(graph, directed=False)[1][self.order]
         self.piece_starts = np.flatnonzero(np.diff(pieces, prepend=-1, append=-1))
         matrix = frame.matrix[:, self.order]
-        self.rows = np.argsort(_spans(matrix)[0], kind="stable")
+        self.rows = np.argsort(spans(matrix)[0], kind="stable")
         self.matrix = matrix[self.rows]
         self.lo: Floats = np.minimum(frame.lo[self.rows], 0)
         self.hi: Floats = np.maximum(frame.hi[self.rows], 0)
-        self.first, last = _spans(self.matrix)
+        self.first, last = spans(self.matrix)
         self.last = np.maximum.accumulate(last)
 
     def is_narrow(self) -> bool:
@@ -84,14 +98,13 @@ class _Band:
         near = slice(np.searchsorted(self.last, a, "right"), np.searchsorted(self.first, b))
         rows, (left, right) = self.matrix[near], (max(a - WIDEST_ROW, 0), b + WIDEST_ROW)
         values, y = maximise(rows[:, a:b], self.lo[near], self.hi[near], costs[:, a:b])
-        pull = abs(costs[:, left:right] - y @ rows[:, left:right]).sum(axis=1)
         spread = sparse.csr_array(
             (y.data, self.rows[near][y.indices], y.indptr), (len(values), len(self.rows))
         )
-        return Answers(values, spread), (pull < PULL) | (values == np.inf)
+        return Answers(values, spread), is_settled(values, costs[:, left:right] - y @ rows[:, left:right])
 
 
-def _spans(matrix: sparse.csr_array) -> tuple[Ints, Ints]:
+def spans(matrix: sparse.csr_array) -> tuple[Ints, Ints]:
     """Each row's first column, and one past its last."""
     height, width = matrix.shape
     first, last, rows = np.full(height, width), np.zeros(height, np.int64), ar.owners(matrix.indptr)
