@@ -8,7 +8,7 @@ from hunts.tally import Tally
 from uvar.solvers.convex import arithmetic, certificates
 from uvar.tracking import stamps
 
-CASES = {"linear": 5, "lattice": 1, "curved": 5, "sets": 20, "areas": 5, "convex": 4, "finite": 20}
+CASES = {"lattice": 2, "sets": 6, "areas": 12, "convex": 2, "chain": 1, "paved": 1, "finite": 20}
 
 
 def hunted(kind, seeds):
@@ -20,9 +20,9 @@ def hunted(kind, seeds):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_truth_is_lost(kind):
-    tally = hunted(kind, range(CASES.get(kind, 1)))
+    tally = hunted(kind, range(CASES.get(kind, 4)))
     assert not tally.findings
-    assert tally.checks.total() > 0
+    assert sum(tally.checks.values())[0] > 0
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_no_truth_is_lost(kind):
     [
         ("sets", arithmetic, "upper", lambda a: np.where(np.isnan(a.value), np.inf, a.value)),
         ("convex", certificates.Certificates, "bounds", lambda self, reach: self.base),
-        ("linear", stamps, "gaps", lambda *ends, gaps=stamps.gaps: gaps(*ends) * (1 + 1e-9)),
+        ("vehicles", stamps, "gaps", lambda *ends, gaps=stamps.gaps: gaps(*ends) * (1 + 1e-9)),
     ],
     ids=["no outward rounding", "trusted multipliers", "long steps"],
 )

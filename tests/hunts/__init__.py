@@ -9,17 +9,14 @@ import warnings
 
 import numpy as np
 
-from hunts import algebra, networks, tracks
+from hunts import algebra, areas, networks, tracks
 from hunts.exact import LINEAR, TooLargeError, pick
 from hunts.stresses import STRESSES, stressed
 
 KINDS = {
-    "linear": tracks.linear,
-    "lattice": tracks.lattice,
-    "curved": tracks.curved,
-    "static": tracks.static,
+    **tracks.KINDS,
     "sets": algebra.expression,
-    "areas": algebra.known_area,
+    "areas": areas.measured,
     "convex": networks.convex,
     "chain": networks.chain,
     "paved": networks.paved,

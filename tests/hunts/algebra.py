@@ -4,18 +4,15 @@ import decimal
 from decimal import Decimal
 
 import numpy as np
-import set_cases
 
 import uvar as uv
-from hunts.exact import above, below, decimals, floats, pick
+from hunts.exact import above, below, decimals, floats, pick, tenths
 from hunts.tally import Points
 
 CONVEX = ("box", "zonotope", "ellipsoid", "polytope")
-_TURNS = decimals([[0.6, 0.8], [0.28, 0.96], [0.936, 0.352], [1, 0]])
-
-
-def tenths(rng, *shape, most=20):
-    return decimals(rng.integers(-most, most + 1, shape) / 10)
+_TURNS = np.array(  # exact cosines and sines
+    [[Decimal(part) / 5**k for part in (z.real, z.imag)] for k in range(16) for z in [(3 + 4j) ** k]]
+)
 
 
 def random_units(rng, n):
@@ -47,7 +44,7 @@ def plain_set(rng, kind, centre, units, count):
         members = centre + (on_sphere * rng.choice([-radius, radius], (count, 1))) @ factor.T
         return uv.Ellipsoid(floats(centre), floats(factor @ factor.T), float(radius**2)), members
     generators = random_matrix(rng, units, decimals([1] * rng.integers(1, n + 4)))
-    shares = decimals([-1, 1] * 8 + [0, 0.3, -0.77])
+    shares = decimals([-1, 1] * 100 + [0, *rng.integers(-999, 1000, 199) / 1000])
     members = centre + rng.choice(shares, (count, generators.shape[1])) @ generators.T
     if kind == "zonotope":
         return uv.Zonotope(floats(centre), floats(generators)), members
@@ -122,7 +119,7 @@ def random_set(rng, units, count, depth, kinds):
         other = around(
             rng,
             pick(rng, *(k for k in kinds if k != "finite")),
-            some := points[: pick(rng, 1, 2, 5, count)],
+            some := points[: pick(rng, 1, 2, 5, count, count, count)],
             units,
         )
         return pick(rng, held & other, other & held), np.resize(some, points.shape)
@@ -141,17 +138,7 @@ def random_set(rng, units, count, depth, kinds):
 def expression(rng, tally):
     kinds = pick(rng, CONVEX, (*CONVEX, "finite"), (*CONVEX, "finite", "sublevel", "sublevel", "paving"))
     units = random_units(rng, pick(rng, 1, 2, 2, 2, 3, 5))
-    held, points = random_set(rng, units, pick(rng, 1, 3, 30, 300), pick(rng, 0, 1, 2, 2, 3), kinds)
+    held, points = random_set(
+        rng, units, pick(rng, 1, 5, 300, 3000, 10_000, 10_000), pick(rng, 0, 1, 2, 2, 3), kinds
+    )
     tally.questions("set algebra", Points(points), held, rng)
-
-
-def known_area(rng, tally):
-    """Plane sets whose area and pieces are known, to about 1e-6 once they are moved."""
-    case = pick(rng, *(case for name, case in set_cases.CASES.items() if name != "polygon"))
-    scale = 10.0 ** rng.integers(-9, 10)
-    held = case.make(scale, offset := scale * pick(rng, 0, 5400123.41))
-    least, most = (volume / scale**2 for volume in held.volume())
-    is_held = least <= case.area * (1 + 1e-6) and case.area * (1 - 1e-6) <= most
-    tally.check("set algebra", "volume", 1, is_held, (least, case.area, most))
-    points = set_cases.some(set_cases.inside(case), 500, rng) * scale + offset
-    tally.questions("set algebra", Points(decimals(points)), held, rng, slow=0.7)

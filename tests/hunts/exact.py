@@ -12,9 +12,11 @@ from decimal import Decimal
 
 import numpy as np
 from exact_maths import exactly, mp
+from mpmath.libmp import from_man_exp
 
 LINEAR = decimal.Context(10_000, traps=[decimal.Inexact])
 CURVED = decimal.Context(70, traps=[])
+_WIDE = decimal.Context(10_000, traps=[])
 TURN = Decimal(str(2 * mp.pi))
 UNARY = "sqrt exp log log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh abs sign".split()
 BINARY = ("{} + {}", "{} - {}", "{} * {}", "{} / {}", "hypot({}, {})", "arctan2({}, {})", "min({}, {})")
@@ -57,25 +59,36 @@ def below(values):
     return -above(-values)
 
 
+def tenths(rng, *shape, most=20):
+    return decimals(rng.integers(-most, most + 1, shape) / 10)
+
+
 def turned(angles):
     """Into [0, 2 pi)."""
     rest = angles % TURN
     return np.where(rest < 0, rest + TURN, rest)
 
 
+def _binary(value):
+    """To 240 bits or more, and exactly if it is a double."""
+    bits = 250 - 10 * (value.adjusted() if value else 0) // 3
+    return mp.make_mpf(from_man_exp(int(_WIDE.multiply(value, 1 << bits)), -bits))
+
+
 def _through_mpmath(name, count):
+    @functools.lru_cache(10_000)  # a crowd has many copies of a state
     def one(*args):
         if any(a.is_nan() for a in args):
             return Decimal("NaN")
         if name in ("exp", "sinh", "cosh", "power") and abs(args[-1]) > 200:
             raise TooLargeError
-        if any(abs(a) > 1e40 for a in args):
+        if any(not -300 < a.adjusted() < 40 and a for a in args):
             raise TooLargeError
-        value = exactly(name, *(mp.mpf(n) / d for n, d in (a.as_integer_ratio() for a in args)))
+        value = exactly(name, *map(_binary, args))
         if value is None:
             return Decimal("NaN")
-        sign, digits, exponent, _ = mp.mpf(value)._mpf_
-        return (-1) ** sign * int(digits) * Decimal(2) ** exponent
+        sign, digits, exponent, _ = mp.convert(value)._mpf_
+        return CURVED.multiply(-digits if sign else digits, _two_to(exponent))
 
     return np.frompyfunc(one, count, 1)
 
@@ -89,6 +102,7 @@ def _either(choose):
     return np.frompyfunc(lambda a, b: a + b if a.is_nan() or b.is_nan() else choose(a, b), 2, 1)
 
 
+_two_to = functools.cache(lambda exponent: CURVED.power(2, exponent))
 _power = _through_mpmath("power", 2)
 _FUNCTIONS = {
     **{name: _through_mpmath(name, 1) for name in (*UNARY, "wrap")},
@@ -126,8 +140,26 @@ def _compiled(formula):
     )
 
 
-def evaluate(formula, values, count):
-    return np.full(count, eval(_compiled(formula), _FUNCTIONS, values), dtype=object)
+def evaluate(formula, values, shape):
+    return np.full(shape, eval(_compiled(formula), _FUNCTIONS, values), dtype=object)
+
+
+def hull(points):
+    """The corners of some points in the plane, anticlockwise."""
+    ordered, corners = sorted({*map(tuple, points)}), []
+    for side in (ordered, ordered[::-1]):
+        chain = []
+        for point in side:
+            while len(chain) > 1 and area(np.array([*chain[-2:], point])) <= 0:
+                chain.pop()
+            chain.append(point)
+        corners += chain[:-1]
+    return np.array(corners or ordered, object).reshape(-1, 2)
+
+
+def area(ring):
+    """Negative if the ring goes clockwise."""
+    return sum(ring[k - 1, 0] * y - ring[k - 1, 1] * x for k, (x, y) in enumerate(ring)) / 2
 
 
 def is_defined(values):

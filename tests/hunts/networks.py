@@ -115,6 +115,8 @@ class Draft:
     def ask(self, tally, subject):
         rng, posterior = self.rng, uv.infer(self.net, self.evidence, outliers=self.outliers)
         subject += ", mixed" * (self.modes is not None) + ", outliers" * bool(self.outliers)
+        if self.outliers:
+            self._blame(tally, subject, int(rng.integers(self.outliers)))
         names = [str(name) for name in rng.permutation([*self.values])[: pick(rng, 1, 1, 2)]]
         points = Points(np.hstack([self.values[name] for name in names]))
         tally.questions(subject, points, posterior.set(*names), rng, slow=0.15)
@@ -131,10 +133,16 @@ class Draft:
         for name in posterior.wrong() if self.outliers else ():
             tally.check(subject, "outliers", 1, (self.excused == int(name[1:])).any(axis=1).all(), name)
 
+    def _blame(self, tally, subject, allowed):
+        """With too small a budget, no assignment may fit a group that is said to conflict."""
+        if group := uv.infer(self.net, self.evidence, outliers=allowed).conflict():
+            wrong = sum((self.excused == int(name[1:])).any(axis=1) for name in group)
+            tally.check(subject, "conflict", 1, wrong.min() > allowed, group)
+
 
 def _small(rng, tally, is_curved):
     readings = rng.integers(1, 6)
-    draft = Draft(rng, pick(rng, 1, 2, 4, 30 if is_curved else 300), readings)
+    draft = Draft(rng, pick(rng, 1, 2, 4, *([30, 300] if is_curved else [3000, 10_000])), readings)
     kinds = pick(rng, ("box",), CONVEX, (*CONVEX, "sublevel") if is_curved else CONVEX)
 
     def node():
@@ -160,7 +168,7 @@ def chain(rng, tally):
     bends = pick(rng, 0, 0, 0.3)
     length = pick(rng, 10, 20) if bends else pick(rng, 12, 50)
     draft, kinds = (
-        Draft(rng, pick(rng, 1, 3, 20), length),
+        Draft(rng, pick(rng, 1, 3, 20, 200 if bends else 2000), length),
         pick(rng, ("box",), ("box", "zonotope", "polytope")),
     )
     draft.root("x0", 2, kinds)
@@ -179,18 +187,19 @@ def chain(rng, tally):
 
 
 def finite(rng, tally):
-    net, rows, states = finite_network(rng, rng.integers(3, 9), pick(rng, 2, 3, 4))
-    evidence, outliers = evidence_for(rng, states, pick(rng, 0, 1, 2)), pick(rng, 0, 0, 1)
-    posterior, rows = uv.infer(net, evidence, outliers=outliers), agreeing(rows, evidence, outliers)
-    subject, unread = (
-        "infer, finite" + ", outliers" * outliers,
-        [name for name in states if name not in evidence],
-    )
+    net, every, states = finite_network(rng, rng.integers(3, 9), pick(rng, 2, 3, 4))
+    evidence, outliers = evidence_for(rng, states, pick(rng, 0, 1, 2, 4)), pick(rng, 0, 0, 1)
+    posterior, rows = uv.infer(net, evidence, outliers=outliers), agreeing(every, evidence, outliers)
+    subject, unread = "infer, finite" + ", outliers" * outliers, [n for n in states if n not in evidence]
     for name, held in posterior.marginals().items():
         for value in {row[name] for row in rows}:
-            tally.check(subject, "contains", 1, held.contains(value), (name, value))
+            tally.check(subject, "contains", 1, held.contains(value), (name, value), sharp=1)
     if len(names := unread[: rng.integers(2, 5)]) > 1:
         joint = posterior.set(*names)
         for point in {tuple(row[name] for name in names) for row in rows}:
-            tally.check(subject, "contains", 1, joint.contains(point), point)
-    tally.check(subject, "is_empty", bool(rows), not rows or posterior.conflict() is None)
+            tally.check(subject, "contains", 1, joint.contains(point), point, sharp=1)
+    if (group := posterior.conflict()) is not None:
+        fitting = agreeing(every, {name: evidence[name] for name in group}, outliers)
+        tally.check(subject, "conflict", 1, not fitting, group)
+    for name in posterior.wrong() if outliers and rows else ():
+        tally.check(subject, "outliers", 1, all(row[name] != evidence[name] for row in rows), name)

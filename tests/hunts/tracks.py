@@ -1,88 +1,154 @@
-"""Random systems through every set engine, and through `infer` where they have no motion."""
+"""Send a crowd's log through every set engine, by each way that a user can."""
 
 import decimal
+import functools
 import json
+import pickle
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-from linear_fuzz import Case, formulas
-from random_systems import DRIFTS, READINGS, random_model
+from click.testing import CliRunner
 
 import uvar as uv
-from hunts.crowds import Crowd, Lattice, mentions
-from hunts.exact import CURVED, decimals, pick, random_formula
-from uvar.tracking.linear.polytopes import Polytopes
+from hunts import systems
+from hunts.crowds import Crowd, Lattice
+from hunts.exact import CURVED, LINEAR, decimals, floats, pick
+from uvar.cli.main import app
 
 ENGINES = ("sets", "box", "zonotope", "ellipsoid")
-# Linear ones, and others.
-_WHOLE_MOTIONS = (
-    ("X", "X + {a}", "-{a}", "X + 9 * u", "{a} - {b}"),
-    ("abs({a}) - X", "clip(X + {a}, -900, 700)", "where({a} > {b}, X, -{a})", "min(X, {a}) + u"),
-)
-_WHOLE_READINGS = (
-    ("{a}", "{a} + {b}", "t * {a} - 2 * {b} + {c}"),
-    ("abs({a} - {b})", "max({a}, {b})", "{a} * clip({b}, -3, 4)", "where({a} > t, {b}, -{b})"),
-)
+_ANY = (systems.linear, systems.whole, systems.curved, systems.vehicle)
+# The most trajectories times steps, by what the arithmetic costs.
+_WORK = {systems.whole: 80_000, systems.linear: 25_000, systems.mapped: 1500}
 
 
-def linear(rng, tally):
-    _track(rng, tally, Crowd(rng, *_linear_model(rng), pick(rng, 1, 8, 40, 150), pick(rng, 3, 8, 15, 40)))
+def _hunt(use, makers, rng, tally):
+    make = pick(rng, *makers)
+    with decimal.localcontext(LINEAR if make in (systems.linear, systems.whole) else CURVED):
+        model, first, world = make(rng)
+        if use is _static:
+            model |= {"motion": {}}
+        steps = 1 if use is _static else pick(rng, 2, 4, 8, 8, 20, *[45, 70] * (use is _recover))
+        most = _WORK.get(make, 3000) // max(steps, 6, steps**2 // 10)
+        crowd = Lattice if make is systems.whole else Crowd
+        size = pick(rng, 1, 8, most, most, most, most)
+        use(rng, tally, crowd(rng, *systems.tidied(model, first, world), size, steps, use is _recover))
 
 
-def lattice(rng, tally):
-    names, is_linear = [f"x{k}" for k in range(rng.integers(1, 5))], rng.random() < 0.5
+def _runs(rng, found):
+    """Each engine's track, and perhaps its smoothed one, with a name for it."""
+    system, log = uv.System(**found.model, inputs=["drive"]), found.log()
+    ahead = found.times[found.logged :] if found.logged > 1 and rng.random() < 0.5 else None
+    for engine in ENGINES:
+        for smooth in (False, True)[: 1 + (rng.random() < (0.7 if engine == "sets" else 0.25))]:
+            keep = engine == "sets" or rng.random() < 0.3
+            run = uv.track(system, log, engine, smooth, ahead=ahead or None, keep=keep)
+            assert run.time[: found.logged].tolist() == found.times[: found.logged]
+            name = f"sets ({type(run.sets[0]).__name__.lower()})" if engine == "sets" else engine
+            yield name + ", smoothed" * smooth + ", outliers" * bool(found.budgets), run, smooth
 
-    def fill(linear, others):
-        template = pick(rng, *linear, *others * (not is_linear))
-        return template.format(**{key: pick(rng, *names) for key in "abc"})
 
-    def within(most):
-        return {"within": [-int(rng.integers(most)), int(rng.integers(1, most))]}
+def _compare(rng, tally, subject, found, run, truths):
+    for step, (points, lo, hi) in enumerate(zip(truths, run.lo, run.hi, strict=False)):
+        own, where = subject + ", ahead" * (step >= found.logged), f"step {step}, "
+        if points.count:
+            tally.bounds(own, points, lo, hi, np.array(run.angles), where=where)
+            if run.sets:
+                tally.kept(own, points, run.sets[step], rng, where, 1.5 / len(truths))
 
-    readings = {f"y{k}": {"is": f"{fill(*_WHOLE_READINGS)} + (1 + p) * e{k}"} for k in range(pick(rng, 1, 2))}
-    model = {
-        "start": {x: within(1000) for x in names},
-        "motion": {
-            x: f"{fill(*_WHOLE_MOTIONS).replace('X', x)} + w{x} + {pick(rng, 0, 0, 'w')}" for x in names
-        },
-        "sensors": {"s": readings},
-        "noise": {e: within(200) | {"shared": True} for e in ["w", "e0", "e1", *(f"w{x}" for x in names)]},
-        "outputs": {"out": fill(("{a} - 3 * {b}",), ("{a} * {b}", "abs({a} + {b})"))},
+
+def _track(rng, tally, found):
+    smoothed = found.smoothed()
+    for subject, run, smooth in _runs(rng, found):
+        tally.check(subject, "is_empty", 1, not run.conflicts, run.conflicts[:1])
+        _compare(rng, tally, subject, found, run, smoothed if smooth else found.filtered)
+        for outlier in run.outliers:
+            is_wrong = found.misses[found.logged - 1][outlier.file][:, outlier.line].all()
+            tally.check(subject, "outliers", 1, is_wrong, outlier)
+
+
+def _recover(rng, tally, found):
+    """No trajectory may fit a conflict's group. Each that fits the rows still believed must be held."""
+    steps = {
+        s: np.array([at for name, at, _ in found.rows if name == s], int) for s in found.model["sensors"]
     }
-    _track(rng, tally, Lattice(rng, _tidied(model), 40_000, pick(rng, 6, 12)))
+    for subject, run, smooth in _runs(rng, found):
+        believed, truths = {name: {*range(len(own))} for name, own in steps.items()}, []
+        for step, time in enumerate(found.times):
+            for conflict in (conflict for conflict in run.conflicts if conflict.time == time):
+                if conflict.history == "unneeded" and conflict.rows:
+                    tally.check(
+                        subject, "conflict", 1, not found.fitting(step, conflict.rows).any(), conflict
+                    )
+                for name, own in steps.items():
+                    believed[name] -= {*conflict.rows.get(name, ())}
+                    if conflict.history == "restarted" and not smooth:
+                        believed[name] -= {*np.flatnonzero(own < step)}
+            fits = found.fitting(step, {name: [*rows] for name, rows in believed.items()})
+            truths.append(found.filtered[step].take(fits))
+        subject += ", recovered" * bool(run.conflicts)
+        _compare(rng, tally, subject, found, run, found.smoothed(fits) if smooth else truths)
 
 
-def curved(rng, tally):
-    with decimal.localcontext(CURVED):
-        _track(rng, tally, Crowd(rng, *_curved_model(rng), pick(rng, 2, 6, 16), pick(rng, 3, 8, 20)))
+def _live(rng, tally, found):
+    """Some rows come late. Now and then the filter is saved, and opened as if by this build or another."""
+    system, log = uv.System(**found.model, inputs=["drive"]), found.log()
+    delays, arrivals, last = pick(rng, [0], [0, 0, 1], [0, 0, 0, 1, 3]), [], {}
+    for name, step, _ in found.rows:  # the rows of one name and stamp keep their order
+        last[name, step] = max(last.get((name, step), 0), step + pick(rng, *delays))
+        arrivals.append(min(last[name, step], found.logged - 1))
+    window = max(
+        found.times[now] - found.times[row[1]] for row, now in zip(found.rows, arrivals, strict=True)
+    )
+    angles = _angles(found)
+    for engine in ("sets", pick(rng, *ENGINES[1:])):
+        live = uv.Filter(
+            system, engine, tables={name: log[name] for name in found.tables}, window=window + 1e-4
+        )
+        for step in range(found.logged):
+            for (name, _, row), now in zip(found.rows, arrivals, strict=True):
+                if now == step:
+                    assert live.add(name, {column: float(value) for column, value in row.items()})
+            if rng.random() < 1 / found.logged:
+                live = _reopened(rng, live, system)
+            subject = "Filter" + f", resumed {live.resumed}" * bool(live.resumed)
+            subject += ", outliers" * bool(found.budgets) + ", late rows" * any(delays)
+            if not any(row[1] <= step < now for row, now in zip(found.rows, arrivals, strict=True)):
+                where = f"{engine}, step {step}, "
+                tally.bounds(subject, found.filtered[step], live.lo, live.hi, angles, where=where)
+                tally.kept(subject, found.filtered[step], live.set, rng, where, 0.1)
+        tally.check(subject, "is_empty", 1, live.status == "guaranteed", engine)
+        if step and len(found.times) > found.logged:
+            later = live.predict(found.times[found.logged])
+            tally.bounds(f"{subject}, ahead", found.filtered[found.logged], later.lo, later.hi, angles)
 
 
-def static(rng, tally):
-    with decimal.localcontext(CURVED if (is_curved := rng.random() < 0.5) else decimal.getcontext()):
-        model, first = (_curved_model if is_curved else _linear_model)(rng)
-        model = _tidied(model | {"motion": {}})
-        found = Crowd(rng, model, first, 16 if is_curved else 200, 1)
-        with tempfile.TemporaryDirectory() as folder:
-            tables = {"state" if key == "start" else key: table for key, table in model.items() if table}
-            (path := Path(folder, "model.toml")).write_text(
-                "".join(f"{k} = {_toml(t)}\n" for k, t in tables.items())
-            )
-            for name, table in found.log().items():
-                rows = [[*table], *np.transpose([*table.values()]).tolist()]
-                Path(folder, f"{name}.csv").write_text(
-                    "".join(",".join(map(str, row)) + "\n" for row in rows)
-                )
-            try:
-                report = uv.infer(path, folder).report()
-            except uv.InputError as error:
-                if "no usable" in str(error) or "no rows" in str(error):
-                    return
-                raise
-        subject = "infer, model file" + ", outliers" * bool(found.budgets)
-        angles = [entry.get("angle", False) for entry in model["start"].values()]
-        tally.bounds(subject, found.filtered[0], *np.transpose([*report.bounds.values()]), angles, decimals)
-        tally.check(subject, "is_empty", 1, not report.conflicts, report.conflicts)
+def _reopened(rng, live, system):
+    if rng.random() < 0.2:
+        return pickle.loads(pickle.dumps(live))
+    with tempfile.TemporaryDirectory() as folder:
+        uv.save(live, path := Path(folder, "saved.uvar"))
+        if rng.random() < 0.5:
+            return uv.load(path, system=system)
+        with mock.patch("uvar.files.digests.build", lambda: "another"):
+            return uv.load(path, system=system)
+
+
+def _command(found, verb, *options):
+    """Through files, whose readings have more digits than a double."""
+    model = {"state" if key == "start" else key: table for key, table in found.model.items() if table}
+    model |= {"motion": {"drive": model["motion"]}} if "motion" in model else {}
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.toml")).write_text(
+            "".join(f"{k} = {_toml(t)}\n" for k, t in model.items())
+        )
+        for name, table in found.log(
+            lambda cells: [f"{decimal.Decimal(str(x)):.24g}" for x in cells]
+        ).items():
+            rows = [table, *zip(*table.values(), strict=True)]
+            Path(folder, f"{name}.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+        return CliRunner().invoke(app, [verb, str(path), folder, *options], catch_exceptions=False)
 
 
 def _toml(value):
@@ -91,69 +157,56 @@ def _toml(value):
     return json.dumps(value).replace("Infinity", "inf")
 
 
-def _linear_model(rng):
-    case = Case(rng.integers(2**62), pick(rng, 0, 3, 9), steps=1)
-    model = {
-        "start": {x: {"within": ends} for x, ends in case.start.items()},
-        "motion": formulas(case.motion),
-        "sensors": {s: {y: {"is": f} for y, f in formulas(own).items()} for s, own in case.sensors.items()},
-        "noise": {e: {"within": ends, "shared": True} for e, ends in case.noise.items()},
-        "outputs": formulas(case.outputs),
-    }
-    return _tidied(model), dict(zip(case.start, decimals(case.truth[0]), strict=False))
+def _angles(found):
+    return np.array(
+        [
+            *(e.get("angle", False) for e in found.model["start"].values()),
+            *[False] * len(found.model["outputs"]),
+        ]
+    )
 
 
-def _curved_model(rng):
-    drifts = [*DRIFTS, *(f"atan({random_formula(rng, ['{a}', '{b}', 'u'], 2)})" for _ in range(4))]
-    sensors = [*READINGS, *(random_formula(rng, ["{a}", "{b}", "{c}", "p"], 3) for _ in range(12))]
-    model, first = random_model(rng, rng.random() < 0.15, drifts, sensors)
-    model["motion"] = model["motion"] or {"x0": "x0"}
-    return _tidied(model), {name: decimals(value) for name, value in first.items()}
+def _files(rng, tally, found):
+    gaps = np.diff(found.times[: found.logged + 1])
+    is_even = len(gaps) == found.logged > 1 and np.allclose(
+        np.sort(gaps[:-1])[len(gaps) // 2 - 1 :][:2], gaps[-1]
+    )
+    for engine in ("sets", pick(rng, *ENGINES[1:])):
+        smooth, options = rng.random() < 0.3, ["--ahead", f"{gaps[-1]:.4f}"] if is_even else []
+        result = _command(found, "track", "--engine", engine, *options, *["--smooth"] * smooth)
+        subject = "command line" + ", smoothed" * smooth + ", outliers" * bool(found.budgets)
+        tally.check(subject, "is_empty", 1, result.exit_code == 0, result.stderr)
+        rows = floats([line.split(",")[:-1] for line in result.stdout.splitlines()[1:]])
+        truths = found.smoothed() if smooth else found.filtered
+        for step, (row, points, time) in enumerate(zip(rows, truths, found.times, strict=False)):
+            assert row[0] == time, (row[0], time)
+            own, where = subject + ", ahead" * (step >= found.logged), f"{engine}, step {step}, "
+            tally.bounds(own, points, row[2::3], row[3::3], _angles(found), where=where)
 
 
-def _tidied(model):
-    used = [model["motion"], model["sensors"]]
-    return model | {"noise": {e: entry for e, entry in model["noise"].items() if mentions(used, e)}}
+def _static(rng, tally, found):
+    result, subject = (
+        _command(found, "infer", "--json"),
+        "infer, model file" + ", outliers" * bool(found.budgets),
+    )
+    if "no usable" not in result.stderr and "no rows" not in result.stderr:
+        tally.check(subject, "is_empty", 1, result.exit_code == 0, result.stderr)
+        bounds = floats([*json.loads(result.stdout)["bounds"].values()])
+        lo, hi = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds).T
+        tally.bounds(subject, found.filtered[0], lo, hi, _angles(found), decimals)
 
 
-def _track(rng, tally, found):
-    system, log = uv.System(**found.model, inputs=["drive"]), found.log()
-    ahead = found.times[found.logged :] if found.logged > 1 and rng.random() < 0.5 else None
-    for engine in ENGINES:
-        name = engine
-        for smooth in (False, True):
-            keep = rng.random() < 0.5 or (engine == "sets" and not smooth)
-            run = uv.track(system, log, engine, smooth, ahead=ahead or None, keep=keep)
-            if name == "sets":
-                name += " (linear)" if isinstance(run.sets[0], Polytopes) else " (cells)"
-            subject = name + ", smoothed" * smooth + ", outliers" * bool(found.budgets)
-            truths = found.smoothed if smooth else found.filtered
-            assert run.time[: found.logged].tolist() == found.times[: found.logged]
-            tally.check(subject, "is_empty", 1, not run.conflicts, run.conflicts[:1])
-            for step, (points, lo, hi) in enumerate(zip(truths, run.lo, run.hi, strict=False)):
-                own = subject + ", ahead" * (step >= found.logged)
-                tally.bounds(own, points, lo, hi, run.angles, where=f"step {step}, ")
-                if keep and rng.random() < (8 if engine == "sets" else 2) / len(truths):
-                    tally.kept(own, points, run.sets[step], rng, f"step {step}, ")
-            for outlier in run.outliers:
-                tally.check(subject, "outliers", 1, found.wrong[outlier.file][outlier.line], outlier)
-        if rng.random() < 0.4:
-            _live(rng, tally, found, uv.Filter(system, engine, window=100), f"{name}, Filter", system.angles)
-
-
-def _live(rng, tally, found, live, subject, angles):
-    """Some rows come a step late."""
-    late, subject = [], subject + ", outliers" * bool(found.budgets)
-    for step in range(found.logged):
-        rows = [(name, row) for name, at, row in found.rows if at == step]
-        may_wait = rows[-1][0] == "drive" and not found.budgets and step < found.logged - 1
-        now = rows[-1:] if may_wait and rng.random() < 0.3 else rows
-        for name, row in now + late:
-            live.add(name, row)
-        late = rows[: -len(now)]
-        tally.bounds(subject, found.filtered[step], live.lo, live.hi, angles, where=f"step {step}, ")
-    tally.kept(subject, found.filtered[step], live.set, rng)
-    tally.check(subject, "is_empty", 1, live.status == "guaranteed")
-    if step and len(found.times) > found.logged:
-        later = live.predict(found.times[found.logged])
-        tally.bounds(f"{subject}, ahead", found.filtered[found.logged], later.lo, later.hi, angles)
+KINDS = {
+    name: functools.partial(_hunt, use, makers)
+    for name, use, *makers in (
+        ("linear", _track, systems.linear),
+        ("lattice", _track, systems.whole),
+        ("curved", _track, systems.curved),
+        ("vehicles", _track, systems.vehicle),
+        ("maps", _track, systems.mapped),
+        ("conflicts", _recover, *_ANY),
+        ("live", _live, *_ANY),
+        ("files", _files, *_ANY, systems.mapped),
+        ("static", _static, *_ANY, systems.mapped),
+    )
+}
