@@ -189,3 +189,19 @@ def test_many_rows_at_a_stamp_and_the_size_of_a_block_change_nothing(engine, sta
     assert np.all((run.lo <= smoothed.lo) & (exactly(smoothed.lo) <= X))
     assert np.all((run.hi >= smoothed.hi) & (exactly(smoothed.hi) >= X))
     assert stepwise.sets[-1].contains(X[-1].astype(float))
+
+
+@pytest.mark.parametrize("offset", [0, 5400123.5])
+@pytest.mark.parametrize("states", [2, 6])
+def test_sharp_readings_in_a_run_keep_the_exact_state(engine, states, offset):
+    """So many cuts fill the zonotope in the middle of a row, and a conflict leaves one of them half done."""
+    rng = np.random.default_rng(states)
+    A, C = rng.integers(-2, 3, (states, states)) / 16, rng.integers(-8, 9, (20 * states, states)) / 4
+    X = [exactly(4.0 * rng.choice([-1, 1], states))]
+    for _ in range(5):
+        X.append(exactly(A) @ X[-1] + exactly(rng.choice([-0.125, 0.125], states)))
+    Y = (X @ exactly(C.T) + exactly(rng.choice([-0.5, 0.5], (6, len(C))))).astype(float)
+    Y[3, -1] += 1000
+    run, X = uv.track(linear(A, C, 1.0, offset), {"y": Y}, engine), np.array(X) + Fraction(offset)
+    assert [conflict.time for conflict in run.conflicts] == [3]
+    assert np.all((exactly(run.lo) <= X) & (exactly(run.hi) >= X))

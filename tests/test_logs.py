@@ -271,4 +271,4 @@ def test_a_long_sorted_log_takes_flat_memory(tmp_path, monkeypatch):
         finally:
             tracemalloc.stop()
 
-    assert 1.3 * peak(80_000) > peak(400_000)
+    assert 1.15 * peak(200_000) > peak(800_000)  # each fills all that is kept up to a limit

@@ -79,8 +79,8 @@ class Log:
                 f"{columns.table.name}: there is a column {spare}, but the sensor gives {len(wanted)} values"
             )
         wanted += [self._resolve(known, part, {name: columns})[1] for known in names[len(wanted) :]]
-        tape = self._system.tape
-        needs = [[names.index(v.name) for v in tape.variables([s]) if v.kind == "known"] for s in part.slots]
+        uses = (self._system.tape.variables([s]) if self._system.known(part) else () for s in part.slots)
+        needs = [[names.index(v.name) for v in used if v.kind == "known"] for used in uses]
         notes = Notes(self.notes.skipped) if self._is_static else self.notes
         return RowReader(columns, self._time(name, columns), wanted, needs, notes).stream(name)
 

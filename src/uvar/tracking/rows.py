@@ -61,18 +61,16 @@ def no_rows(stream: Stream) -> Rows:
 
 def in_step(streams: Sequence[Stream]) -> Iterator[list[Rows]]:
     """The streams' rows over successive spans of time, so that memory stays flat."""
-    buffers = [no_rows(stream) for stream in streams]
-    unfinished = set(range(len(streams)))
-    while unfinished:
-        behind = min(unfinished, key=lambda k: [(t.real, t.imag) for t in buffers[k].stamps[-1:]])
-        if (more := next(streams[behind].chunks, None)) is None:
-            unfinished.remove(behind)
-        else:
-            buffers[behind] = Rows.join([buffers[behind], more]) if len(buffers[behind].stamps) else more
-        if not all(len(buffers[k].stamps) for k in unfinished):
-            continue
-        # Rows at a buffer's last stamp wait, as its next chunk may have more of them.
-        horizon = np.min([np.inf, *(buffers[k].stamps[-1] for k in unfinished)])
+    sources = [(rows for rows in stream.chunks if len(rows.stamps)) for stream in streams]
+    buffers, coming, horizon = [*map(no_rows, streams)], [next(own, None) for own in sources], None
+    while any(coming):
+        for k, (held, more) in enumerate(zip(buffers, coming, strict=True)):
+            if more and (not len(held.stamps) or more.stamps[0] == horizon):
+                buffers[k], coming[k] = (
+                    Rows.join([held, more]) if len(held.stamps) else more,
+                    next(sources[k], None),
+                )
+        horizon = np.min([np.inf, *(more.stamps[0] for more in coming if more)])
         ends = [np.searchsorted(rows.stamps, horizon) for rows in buffers]
         if any(ends):
             yield [rows.take(slice(end)) for rows, end in zip(buffers, ends, strict=True)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints, inlined, internal
 from uvar.interval.rounding import EPS
-from uvar.solvers.lanes import WIDTH, Lanes, add, fused, load, load4, multiply, store
+from uvar.solvers.lanes import WIDTH, Lanes, fused, load, spread, store
 from uvar.tape.runner import aligned
 
 
@@ -18,11 +18,12 @@ class Shape(NamedTuple):
     reach: Floats  # at least the body's radius on each axis
     units: Floats  # 1 over the reach when it last grew, so that no choice depends on the model's units
     body: Floats  # a row for each axis, and a spare one. All are 0 past the columns in use
-    sizes: Ints  # USED, STRIDE and ROOM
-    work: Floats  # two rows, and then WIDTH numbers for each axis and a spare one
+    sizes: Ints  # USED, STRIDE, ROOM and OWED
+    work: Floats  # two rows, and then WIDTH numbers for each axis
 
 
-USED, STRIDE, ROOM = 0, 1, 2  # columns: in use, from one row to the next, and at most
+USED, STRIDE, ROOM = range(3)  # columns: in use, from one row to the next, and at most
+OWED = 3  # 1 while a zonotope's last cut is still in the work, and not in the body
 
 
 def blank(axes: int, room: int) -> Shape:
@@ -33,9 +34,19 @@ def blank(axes: int, room: int) -> Shape:
         np.zeros(axes),
         np.zeros(axes),
         aligned((axes + 1) * stride),
-        np.array([0, stride, room]),
-        aligned(2 * stride + (axes + 1) * WIDTH),
+        np.array([0, stride, room, 0]),
+        aligned(2 * stride + axes * WIDTH),
     )
+
+
+@inlined
+def clear(shape: Shape) -> None:
+    """Make the body a point."""
+    for k in range(len(shape.body)):
+        shape.body[k] = 0.0
+    for i in range(len(shape.centre)):
+        shape.reach[i] = 0.0
+    shape.sizes[USED] = shape.sizes[OWED] = 0
 
 
 @inlined
@@ -45,23 +56,9 @@ def rounding(terms: int) -> float:
 
 
 @inlined
-def nothing() -> Lanes:
-    return multiply(0.0, 0.0)
-
-
-@inlined
-def total(value: Lanes, work: Floats) -> float:
-    at = len(work) - WIDTH
-    store(work, at, value)
-    low, high = add(load4(work, at), load4(work, at + 4)), add(load4(work, at + 8), load4(work, at + 12))
-    store(work, at, add(low, high))
-    return float((work[at] + work[at + 1]) + (work[at + 2] + work[at + 3]))
-
-
-@inlined
 def combine(shape: Shape, a: Floats, column: int) -> Lanes:
     """Some columns of a @ body."""
-    result, stride = nothing(), shape.sizes[STRIDE]
+    result, stride = spread(0.0), shape.sizes[STRIDE]
     for i in range(len(shape.centre)):
         result = fused(a[i], load(shape.body, i * stride + column), result)
     return result
@@ -75,7 +72,7 @@ def transform(shape: Shape, matrix: Floats) -> None:
         for k in range(n):
             store(work, k * WIDTH, load(body, k * stride + column))
         for i in range(0, n, 2):
-            j, first, second = min(i + 1, n - 1), nothing(), nothing()
+            j, first, second = min(i + 1, n - 1), spread(0.0), spread(0.0)
             a, b = matrix[i], matrix[j]
             for k in range(n):
                 old = load(work, k * WIDTH)

@@ -2,6 +2,8 @@
 
 import math
 
+from numba import uint64
+
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.rounding import EPS, INF, TINY, least
 from uvar.solvers.lanes import (
@@ -14,12 +16,14 @@ from uvar.solvers.lanes import (
     load,
     most,
     multiply,
+    spread,
     store,
     subtract,
+    total,
 )
-from uvar.solvers.shapes.shape import ROOM, STRIDE, USED, Shape, combine, nothing, rounding, total
+from uvar.solvers.shapes.shape import OWED, ROOM, STRIDE, USED, Shape, combine, rounding
 
-ORDER = 20  # generators for each axis, at most
+ORDER = 18  # generators for each axis, at most
 KEPT = 8  # of those outlast a reduction, which so comes only every few steps
 _SHORTEST = 2.0**-40
 _SHARP = 1 / 16  # a strip under this share of the body's width gets nearly the whole gain
@@ -32,12 +36,18 @@ def room(axes: int, segments: int) -> int:
 
 @internal
 def measure(shape: Shape) -> None:
-    used, stride = shape.sizes[USED], shape.sizes[STRIDE]
+    """Finish the last cut, and find the reach."""
+    body, work, used, stride = shape.body, shape.work, shape.sizes[USED], shape.sizes[STRIDE]
+    is_owed, shape.sizes[OWED] = shape.sizes[OWED], 0
     for i in range(len(shape.centre)):
-        size = nothing()
+        size, gain = spread(0.0), work[2 * stride + i]
         for column in range(0, used, WIDTH):
-            size = add_size(size, load(shape.body, i * stride + column))
-        shape.reach[i] = total(size, shape.work) * (1 + rounding(used)) + TINY
+            part = load(body, i * stride + column)
+            if is_owed:
+                part = fused(gain, load(work, column), part)
+                store(body, i * stride + column, part)
+            size = add_size(size, part)
+        shape.reach[i] = total(size) * (1 + rounding(used)) + TINY
 
 
 @inlined
@@ -48,7 +58,7 @@ def _lengths(shape: Shape, less_longest: bool) -> None:
     for i in range(n):
         shape.units[i] = 1 / shape.reach[i]
     for column in range(0, shape.sizes[USED], WIDTH):
-        length = longest = nothing()
+        length = longest = spread(0.0)
         for i in range(n):
             part = multiply(shape.units[i], load(shape.body, i * stride + column))
             length = add_size(length, part)
@@ -70,13 +80,13 @@ def _reduce(shape: Shape) -> None:
             above += loss[j] > middle
         low, limit = (middle, limit) if above > KEPT * n else (low, middle)
     for i in range(n):
-        boxed = nothing()
+        boxed = spread(0.0)
         for column in range(0, used, WIDTH):
             part = load(body, i * stride + column)
             stays = if_positive(subtract(load(loss, column), limit), part, 0.0)
             store(body, i * stride + column, stays)
             boxed = add_size(boxed, subtract(part, stays))
-        shape.slack[i] = (shape.slack[i] + total(boxed, loss)) * (1 + rounding(used))
+        shape.slack[i] = (shape.slack[i] + total(boxed)) * (1 + rounding(used))
     hole = 0
     while hole < used:  # the last generator fills each
         if loss[hole] > limit:
@@ -85,7 +95,8 @@ def _reduce(shape: Shape) -> None:
         used -= 1
         loss[hole] = loss[used]
         for i in range(n if loss[hole] > limit else 0):
-            body[i * stride + hole], body[i * stride + used] = body[i * stride + used], 0.0
+            last = uint64(i * stride + used)
+            body[uint64(i * stride + hole)], body[last] = body[last], 0.0
     shape.sizes[USED] = used
 
 
@@ -110,12 +121,20 @@ def widen(shape: Shape, segments: Floats) -> None:
 @internal
 def extent(shape: Shape, a: Floats) -> float:
     """The body's radius along `a`, but for the rounding of a @ G, which stays in the work for `cut`."""
-    size = nothing()
+    body, work, stride, size = shape.body, shape.work, shape.sizes[STRIDE], spread(0.0)
+    gains, is_owed, shape.sizes[OWED] = work[2 * stride :], shape.sizes[OWED], 0
     for column in range(0, shape.sizes[USED], WIDTH):
-        h = combine(shape, a, column)
-        store(shape.work, column, h)
+        if is_owed:  # one pass then serves two lines
+            old, h = load(work, column), spread(0.0)
+            for i in range(len(shape.centre)):
+                part = fused(gains[i], old, load(body, i * stride + column))
+                store(body, i * stride + column, part)
+                h = fused(a[i], part, h)
+        else:
+            h = combine(shape, a, column)
+        store(work, column, h)
         size = add_size(size, h)
-    return total(size, shape.work) * (1 + rounding(shape.sizes[USED]))
+    return total(size) * (1 + rounding(shape.sizes[USED]))
 
 
 @internal
@@ -123,37 +142,34 @@ def cut(shape: Shape, whole: float, middle: float, radius: float) -> None:
     """After `extent` gave `whole`: keep the points that lie within `radius` of `middle` along that line.
 
     Any gain is sound. Least squares, weighted by 1 over the generators' lengths, makes the sum of those
-    lengths small, and so the bounds narrow. It takes one free column.
+    lengths small, and so the bounds narrow. It takes one free column. The body itself changes only in the
+    next `extent` or `measure`.
     """
     n, body, work = len(shape.centre), shape.body, shape.work
     used, stride = shape.sizes[USED], shape.sizes[STRIDE]
-    gains, square, length = work[2 * stride :], nothing(), 0.0
+    gains, square, length = work[2 * stride :], spread(0.0), 0.0
     for column in range(0, used, WIDTH):
         weighted = multiply(load(work, column), load(body, n * stride + column))
         store(work, stride + column, weighted)
         square = fused(weighted, load(work, column), square)
     for i in range(0, n, 2):
-        j, first, second = min(i + 1, n - 1), nothing(), nothing()
+        j, first, second = min(i + 1, n - 1), spread(0.0), spread(0.0)
         for column in range(0, used, WIDTH):
             weighted = load(work, stride + column)
             first = fused(load(body, i * stride + column), weighted, first)
             second = fused(load(body, j * stride + column), weighted, second)
-        gains[i], gains[j] = total(first, work), total(second, work)
+        gains[i], gains[j] = total(first), total(second)
     for i in range(n):
         length += abs(gains[i]) * shape.units[i]
     share = radius / length
-    scale = (1 - share * least(share / _SHARP, 1.0)) / total(square, work)
+    scale = (1 - share * least(share / _SHARP, 1.0)) / total(square)
     if not 0 < scale < INF:
         return
+    store(work, used, spread(0.0))
+    work[used], shape.sizes[OWED] = -radius, 1  # which makes the new column
     for i in range(n):
-        gains[i] *= -scale
-    for column in range(0, used, WIDTH):
-        h = load(work, column)
-        for i in range(n):
-            store(body, i * stride + column, fused(gains[i], h, load(body, i * stride + column)))
-    for i in range(n):
-        gain = -gains[i]
-        body[i * stride + used] = gain * radius
+        gain = gains[i] * scale
+        gains[i] = -gain
         shape.centre[i] += gain * middle
         shape.reach[i] = (shape.reach[i] + abs(gain) * (whole + radius)) * (1 + 4 * EPS)
         lost = EPS * (abs(shape.centre[i]) + 2 * shape.reach[i] + abs(gain * middle))

@@ -37,7 +37,7 @@ class Lines(NamedTuple):
 
 @internal
 def refresh(lines: Lines, program: Program, part: int, boxes: Floats, known: Floats) -> None:
-    """Evaluate one part. The one after the last is the slopes that need that only once."""
+    """Evaluate one part. The one after the last is the entries that need that only once."""
     for entry in evaluate(program, len(lines.first) - 1 + part, boxes, known, 1):
         row, column = program.entries[entry, 0], program.entries[entry, 1]
         lo, hi = or_entire(get(program.machine.values, program.entries[entry, 2], 0))
@@ -49,14 +49,14 @@ def refresh(lines: Lines, program: Program, part: int, boxes: Floats, known: Flo
 
 
 class Lineariser:
-    """Adds a routine for each part to a builder, and then one for the slopes that never change."""
+    """Adds a routine for each part to a builder, and then one for the entries that never change."""
 
     def __init__(self, builder: Builder) -> None:
         system, tape = builder.system, builder.tape
         self._builder, self._tape, self._zero = builder, tape, lift(tape, 0)
         self._axes = {x.slot: k for k, x in enumerate(builder.states)}
         leaves = {slot: node.data for slot, node in enumerate(tape.nodes) if node.op == "variable"}
-        self._changing = [slot for slot, leaf in leaves.items() if leaf.kind != "noise"]
+        self._changing = {slot for slot, leaf in leaves.items() if leaf.kind != "noise"}
         # Whatever may be wide must be a variable of the forms, or their slopes would be wide too.
         self._ranges = {slot: found for slot, leaf in leaves.items() if (found := self._range(leaf))}
 
@@ -85,7 +85,9 @@ class Lineariser:
         slopes, doubts = np.zeros((2, len(values), n + len(shared)))
         for row, numbers in enumerate(self._numbers):
             for column, (value, lo, hi) in numbers.items():
-                slopes[row, column], doubts[row, column] = value, max(hi - value, value - lo)
+                slopes[row, column] = value
+                if lo < hi:
+                    doubts[row, column] = max(hi - value, value - lo)
         modular = np.array([False] * first[2] + [op == "congruent" for op in operations])
         self.lines = Lines(slopes, doubts, np.zeros((len(values), 2)), modular, first)
         # Then the rows say all that the formulas do.
@@ -138,7 +140,7 @@ class Lineariser:
     def _entries(self, row: int) -> Sequence[Entry]:
         form, numbers = self._forms[row], self._numbers[row]
         shared = self._shared if row < len(self._axes) else {}
-        offset, entries = form.without([*self._axes, *shared]), list[Entry]()
+        offset, found = form.without([*self._axes, *shared]), dict[int, Expr]()
         for slot, slope in form.slopes.items():
             if slot in shared:
                 column, middle = shared[slot], slope.at(slot).apply("middle")
@@ -149,6 +151,9 @@ class Lineariser:
                 slope += numbers.pop(column, 0)
             else:
                 continue
-            changes = not {*self._tape.ancestors([slope.slot])}.isdisjoint(self._changing)
-            (entries if changes else self._fixed).append((row, column, slope))
-        return [*entries, (row, _OFFSET, offset)]
+            found[column] = slope
+        entries = list[Entry]()
+        for column, value in (found | {_OFFSET: offset}).items():
+            changes = not self._changing.isdisjoint(self._tape.ancestors([value.slot]))
+            (entries if changes else self._fixed).append((row, column, value))
+        return entries

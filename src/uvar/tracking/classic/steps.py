@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uvar.compiled import Flags, Floats, inlined, internal
+from uvar.compiled import Flags, Floats, inlined, internal, multiply_add
 from uvar.interval.arithmetic import add, div, neg, sub
 from uvar.interval.circular import TURN, meet_angle, turned
 from uvar.interval.rounding import (
@@ -25,7 +25,7 @@ from uvar.interval.rounding import (
     up,
 )
 from uvar.solvers.shapes import ellipsoids, zonotopes
-from uvar.solvers.shapes.shape import ROOM, USED, Shape, rounding, transform
+from uvar.solvers.shapes.shape import ROOM, USED, Shape, clear, rounding, transform
 from uvar.tape.machine import get, put
 from uvar.tracking import boxes
 from uvar.tracking.blocks import DROPPED, Block
@@ -69,11 +69,12 @@ def span(shape: Shape, work: Floats, a: Floats, doubt: Floats) -> tuple[float, f
     n, share = len(shape.centre), rounding(len(a))
     value = error = slack = middle = radius = 0.0
     for k in range(n):
-        size = abs(shape.centre[k]) + shape.reach[k] + shape.slack[k]
+        weight, size = abs(a[k]), abs(shape.centre[k]) + shape.reach[k] + shape.slack[k]
         size = most(abs(work[_MIDDLE, k]) + work[_RADIUS, k], size)
-        value, slack = value + a[k] * shape.centre[k], slack + abs(a[k]) * shape.slack[k]
-        middle, radius = middle + a[k] * work[_MIDDLE, k], radius + abs(a[k]) * work[_RADIUS, k]
-        error += (doubt[k] + share * abs(a[k])) * size
+        value, slack = multiply_add(a[k], shape.centre[k], value), multiply_add(weight, shape.slack[k], slack)
+        middle = multiply_add(a[k], work[_MIDDLE, k], middle)
+        radius = multiply_add(weight, work[_RADIUS, k], radius)
+        error = multiply_add(multiply_add(share, weight, doubt[k]), size, error)
     for k in range(n, len(a)):
         radius, error = radius + abs(a[k]), error + doubt[k] + share * abs(a[k])
     error = error * (1 + share) + TINY
@@ -137,11 +138,9 @@ def agree(shape: Shape, is_round: bool, work: Floats, box: Floats, alive: Flags)
         is_bounded &= work[_RADIUS, i] < _LARGEST
         is_useful |= shape.reach[i] < _USELESS * math.sqrt(n) * work[_RADIUS, i]
     if is_bounded and not (alive[0] and is_useful):
-        for k in range(len(shape.body)):
-            shape.body[k] = 0.0
+        clear(shape)
         for i in range(n):
-            shape.centre[i], shape.slack[i], shape.reach[i] = work[_MIDDLE, i], work[_RADIUS, i], 0.0
-        shape.sizes[USED] = 0
+            shape.centre[i], shape.slack[i] = work[_MIDDLE, i], work[_RADIUS, i]
         _widen(shape, is_round, work[:, :0])
     alive[0] = is_bounded
     return True
