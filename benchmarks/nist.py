@@ -2,8 +2,8 @@
 
     OMP_NUM_THREADS=1 python benchmarks/nist.py [--shared ../shared] [--rows 10000]
 
-Digits are those of the worst parameter. Times are CPU time for `uv.infer(...).point_estimate(start=...)`,
-without building the model. SciPy has tolerances of 1e-15, and complex-step derivatives.
+Digits are those of the worst parameter. Times are the least CPU time of three runs, from building the model
+to `uv.infer(...).point_estimate(start=...)`. SciPy has tolerances of 1e-15, and complex-step derivatives.
 """
 
 import argparse
@@ -32,10 +32,15 @@ WAYS = {
 
 
 def timed(fit, way, start):
-    run, began = way(fit, start), time.process_time()
-    with np.errstate(all="ignore"):
-        found = run()
-    return fit.digits(found), 1e3 * (time.process_time() - began)
+    """The digits, and the milliseconds in all and for building."""
+    runs = []
+    for _ in range(3):
+        began = time.process_time()
+        run, built = way(fit, start), time.process_time()
+        with np.errstate(all="ignore"):
+            found = run()
+        runs.append((1e3 * (time.process_time() - began), 1e3 * (built - began)))
+    return fit.digits(found), *min(runs)
 
 
 def main():
@@ -44,22 +49,19 @@ def main():
     parser.add_argument("--rows", type=int, default=10_000)
     options = parser.parse_args()
     fits = [Fit.read(path) for path in sorted((options.shared / "fits" / "nist").glob("*.dat"))]
-    print(
-        "| Written as | Fits with 6 digits, from each start | Fewest digits | Median ms |\n|---|---|---|---|"
-    )
-    for name, way in WAYS.items():
-        timed(fits[0], way, fits[0].starts[1])
-        digits, times = np.array([[timed(fit, way, start) for start in fit.starts] for fit in fits]).T
-        print(
-            f"| {name} | {(digits >= 6).sum(axis=1)} | {digits.min():.1f} | {np.median(times):.1f} |",
-            flush=True,
-        )
+    found = [[[timed(fit, way, start) for way in WAYS.values()] for start in fit.starts] for fit in fits]
+    print("| Written as | Fits with 6 digits, from each start | Fewest digits | Median ms | For building |")
+    print("|---|---|---|---|---|")
+    for name, (digits, *times) in zip(WAYS, np.transpose(found, (2, 3, 1, 0)), strict=True):
+        medians = " | ".join(f"{np.median(own):.1f}" for own in times)
+        print(f"| {name} | {(digits >= 6).sum(axis=1)} | {digits.min():.1f} | {medians} |", flush=True)
 
     x, truth = np.linspace(1, 800, options.rows), np.array([240, 5.5e-4])
     y = truth[0] * (1 - np.exp(-truth[1] * x)) + np.random.default_rng(0).normal(0, 0.1, len(x))
     fit = Fit("b1 * (1 - exp(-b2 * x))", ["b1", "b2"], np.array([[500, 1e-4]]), truth, 0.1, y, {"x": x})
-    for name in ("System", "node a row", "SciPy"):
-        print(f"{options.rows:,} rows, {name}: {timed(fit, WAYS[name], fit.starts[0])[1]:.0f} ms", flush=True)
+    for name, way in WAYS.items():
+        _, total, built = timed(fit, way, fit.starts[0])
+        print(f"{options.rows:,} rows, {name}: {total:.1f} ms, with {built:.1f} for building", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 from uvar.distributions.base import share
 from uvar.errors import InputError
 from uvar.inference import canonical_sets
-from uvar.inference.mode_groups import family_key, pieces
+from uvar.inference.mode_groups import pieces
 from uvar.models.maps import Map, Noisy, Relation, Shift
 from uvar.models.network import Network
 from uvar.models.nodes import Node
@@ -119,7 +119,7 @@ def _is_uneven(case: Map | None) -> bool:
     try:
         mechanism = case.mechanism
     except InputError:  # it has a set with no law, perhaps beside a distribution
-        if (own := case._mechanism) is None:
+        if (own := case.traced) is None:
             return False
         mechanism = own
     families = [mechanism.laws[slot].family for slot in mechanism.draws()]
@@ -186,7 +186,7 @@ class _Converter:
 
     def _set(self, law: Law, tape: Tape, miss: Fraction) -> Set:
         family, given = law.family, [float(x) for x in at_points(tape, law.parameters, {})]
-        if (key := (family_key(family), *given, miss)) not in self._known:
+        if (key := (law.kind, *given, miss)) not in self._known:
             if isinstance(family, Choice):
                 kept = canonical_sets.likeliest(np.array(given or family.weights), miss)
                 self._known[key] = Finite(np.array(family.values)[kept].tolist())

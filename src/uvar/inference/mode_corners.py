@@ -46,6 +46,8 @@ class _Rounded(Rows):
     def round_off(self, blur: float) -> None:
         for radius, move in self.radii:
             radius[...] = blur * move
+        for prepared in ("_fillers", "_slopes", "_bends"):  # which took the old radii as constants
+            vars(self).pop(prepared, None)
 
     def _add(self, group: Group, formulas: Formulas) -> None:
         if group.mean:

@@ -21,6 +21,8 @@ from uvar.tape.graph import Number, Tape
 from uvar.tape.laws import UNIFORM, Law, Mechanism
 
 Laws = Mapping[Node, Node] | None
+# The forms of a uniform draw between two leaves.
+_UNIFORM = (None, None, (UNIFORM, 0, 1), (2, False)), ((UNIFORM, 1, 2), None, None, (0, False))
 
 
 class Source(NamedTuple):
@@ -40,8 +42,15 @@ class Joint:
     """
 
     def __init__(
-        self, problem: Problem, nodes: Sequence[Node], states: Mapping[str, int], laws: Laws
+        self,
+        problem: Problem,
+        nodes: Sequence[Node],
+        states: Mapping[str, int],
+        laws: Laws,
+        of_draws: bool = False,
     ) -> None:
+        """With `of_draws`, the density of tied values is that of their draws, and not along their surface."""
+        self._of_draws = of_draws
         self.problem, self.tape, self._takes_sets = problem, Tape(), laws is not None
         self.slots, self.variables, self.sources = list[int](), list[int](), list[Source]()
         self.groups: dict[Hashable, Group] = {}
@@ -183,7 +192,7 @@ class Joint:
                 self._limit(self._item((Expr(self.tape, slot) - own[k]).apply("wrap").slot), 0, 0)
             else:
                 self._limit(self._item(slot), own[k], own[k])
-        if dense := [slot for slot in drawn if not laws[slot].is_discrete]:
+        if dense := [slot for slot in drawn if not (self._of_draws or laws[slot].is_discrete)]:
             thinning = Mechanism(tape, ((1 / _volume(values, dense)).slot,), (), {})
             self._add(pieces(thinning)[0], arguments | drawn, [])
 
@@ -198,6 +207,8 @@ class Joint:
         items = [
             arguments[s] if s in arguments else float(nodes[s].data.value) for s in piece.leaves
         ] + values
+        if piece.form in _UNIFORM and values and items[:2] == [-math.inf, math.inf]:  # which costs nothing
+            return
         if (group := self.groups.get(key := (piece.form, *map(type, items)))) is None:
             group = self.groups[key] = Group(piece, self._label)
         group.members.append(items)

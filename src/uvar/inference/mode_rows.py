@@ -3,7 +3,6 @@
 import copy
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import sparse
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.inference.mode_formulas import BELOW, SUMMED, Formulas, support
-from uvar.inference.mode_groups import Group
+from uvar.inference.mode_groups import Derivatives, Filler, Group
 from uvar.inference.mode_joint import Joint
 from uvar.solvers.modes.terms import Limits, Opaque
 from uvar.solvers.scaling.matrices import Matrix, stretched
@@ -21,6 +20,7 @@ from uvar.tape.laws import Choice, Law
 from uvar.tape.points import Evaluator
 from uvar.tape.structure import nonlinear_in
 
+_NO_ROWS = np.zeros(0, np.int64)
 _DENSE, _DENSE_ENTRIES = 200, 4_000_000  # variables, and entries of the Jacobian, up to which it is dense
 
 
@@ -33,7 +33,7 @@ class Rows:
         self.constant, self.atoms = joint.constant, joint.atoms
         self.opaque: list[Opaque] = []
         self._lists: dict[str, list[Any]] = {"squares": [], "logs": [], "walls": [], "means": []}
-        self._spans: list[slice] = []
+        self._spans: list[tuple[Group, slice]] = []
         for group in self.groups:
             try:
                 formulas = group.finished()
@@ -41,24 +41,19 @@ class Rows:
                 raise InputError(f"{group.label}: {error}") from None
             start = self.count
             self._add(group, formulas)
-            self._spans.append(slice(start, self.count))
+            self._spans += [(group, slice(start, self.count))] if group.roots else []
         self.squares, self.logs, self.means = (
-            np.array(self._lists[k], dtype=np.int64) for k in ("squares", "logs", "means")
+            np.concatenate([_NO_ROWS, *self._lists[k]]) for k in ("squares", "logs", "means")
         )
-        rows, lo, hi = np.array([*joint.limits, *self._lists["walls"]]).reshape(-1, 3).T
-        self.equations = Limits(rows[lo == hi].astype(np.int64), lo[lo == hi], np.ones(sum(lo == hi)), lo[:0])
-        limits, signs = np.concatenate([lo, hi]), np.repeat([1.0, -1.0], len(lo))
-        kept = np.isfinite(limits) & np.tile(lo != hi, 2)
-        self.walls = Limits(
-            np.tile(rows, 2)[kept].astype(np.int64), limits[kept], signs[kept], np.tile(hi - lo, 2)[kept]
-        )
+        limits = np.hstack([np.reshape(joint.limits, (-1, 3)).T, *self._lists["walls"]])
+        self.equations, self.walls = Limits.of(*limits)
         size = len(joint.variables)
         self._is_dense = size <= _DENSE and max(size, len(joint.slots)) * self.count <= _DENSE_ENTRIES
         self._derived, self._settings = None, np.zeros(0)
         if joint.slots != joint.variables:
             self._derived = Evaluator(joint.tape, joint.slots, joint.variables)
 
-    @property
+    @functools.cached_property
     def is_convex(self) -> bool:
         """Is it plain that the cost and the walls are?"""
         joint = self.joint
@@ -70,11 +65,27 @@ class Rows:
         return z if self._derived is None else self._derived.values(np.concatenate([z, self._settings]))
 
     def values(self, z: Floats) -> Floats:
-        items = self.items(z)
-        return np.concatenate([items, *(g.evaluate(g.roots, items).ravel() for g in self.groups if g.roots)])
+        found = np.empty(self.count)
+        found[: len(self.joint.slots)] = items = self.items(z)
+        for fill, span, count in self._fillers:
+            fill(items, found[span].reshape(-1, count))
+        return found
+
+    def log_densities(self, z: Floats) -> tuple[Floats, Floats]:
+        """For [variable, point]: the items, and the log-density but for the `constant`."""
+        found = np.empty((self.count, z.shape[1]))
+        found[: len(self.joint.slots)] = items = z if self._derived is None else self._derived.values(z)
+        for fill, span, count in self._point_fillers:
+            fill(items, found[span].reshape(-1, count, z.shape[1]))
+        logs = found[self.logs].sum(axis=0) - np.square(found[self.squares]).sum(axis=0) / 2
+        logs += sum(term.function(found[term.rows]).sum(axis=0) for term in self.opaque)
+        slacks = (found[self.walls.rows].T - self.walls.limits) * self.walls.signs
+        return items, np.where(
+            (slacks >= 0).all(axis=1) & np.isfinite(logs + items.sum(axis=0)), logs, -np.inf
+        )
 
     def jacobian(self, z: Floats) -> Matrix:
-        matrix = self._by_items(self.items(z))
+        matrix = self._slopes.at(self.items(z))
         if self._derived is not None:
             matrix = matrix @ self._like(self._derived.slopes(np.concatenate([z, self._settings]))[0])
         if self.joint.steps:
@@ -83,18 +94,12 @@ class Rows:
         return matrix
 
     def hessian(self, z: Floats, weights: Floats) -> Matrix:
-        items, parts = self.items(z), []
-        for group, span in zip(self.groups, self._spans, strict=True):
-            formulas, rows, columns = group.bends
-            parts.append(
-                (group.evaluate(formulas, items, weights[span].reshape(-1, group.count)), rows, columns)
-            )
-        half = self._matrix(parts, len(items))
+        half = self._bends.at(items := self.items(z), weights)
         if self._derived is None:
             return half + half.T
         slopes, bends = self._derived.slopes(np.concatenate([z, self._settings]))
         slopes = self._like(slopes)
-        return slopes.T @ (half + half.T) @ slopes + self._like(bends(self._by_items(items).T @ weights))
+        return slopes.T @ (half + half.T) @ slopes + self._like(bends(self._slopes.at(items).T @ weights))
 
     def check(self, z: Floats) -> None:
         """Refuse a point at which a hidden noise was summed too coarsely."""
@@ -102,24 +107,21 @@ class Rows:
             if group.mean and group.mean.is_coarse(group.given(self.items(z))):
                 raise InputError(f"{group.label}: {SUMMED}")
 
-    def _by_items(self, items: Floats) -> Matrix:
-        parts = [(np.ones(len(items)), np.arange(len(items)), np.arange(len(items)))]
-        for group, span in zip(self.groups, self._spans, strict=True):
-            formulas, rows, columns = group.slopes
-            if formulas:
-                parts.append((group.evaluate(formulas, items), rows + span.start, columns))
-        return self._matrix(parts, self.count)
+    @functools.cached_property
+    def _fillers(self) -> list[tuple[Filler, slice, int]]:
+        return [(group.prepared(group.roots), span, group.count) for group, span in self._spans]
 
-    def _matrix(self, parts: Sequence[tuple[Floats, Ints, Ints]], height: int) -> Matrix:
-        """A derivative that is undefined or infinite counts as 0."""
-        none, width = np.zeros(0, dtype=np.int64), len(self.joint.slots)
-        data, rows, columns = (
-            np.concatenate(own, axis=None) for own in zip((0.0 * none, none, none), *parts, strict=True)
-        )
-        data[~np.isfinite(data)] = 0
-        if self._is_dense:
-            return np.bincount(rows * width + columns, data, height * width).reshape(height, width)
-        return sparse.csr_array((data, (rows, columns)), shape=(height, width))
+    @functools.cached_property
+    def _point_fillers(self) -> list[tuple[Filler, slice, int]]:
+        return [(group.for_points().prepared(group.roots), span, group.count) for group, span in self._spans]
+
+    @functools.cached_property
+    def _slopes(self) -> Derivatives:
+        return Derivatives(self._spans, (self.count, len(self.joint.slots)), self._is_dense, is_second=False)
+
+    @functools.cached_property
+    def _bends(self) -> Derivatives:
+        return Derivatives(self._spans, (len(self.joint.slots),) * 2, self._is_dense, is_second=True)
 
     def _like(self, matrix: Matrix) -> Matrix:
         if not self._is_dense:
@@ -129,16 +131,16 @@ class Rows:
     def _add(self, group: Group, formulas: Formulas) -> None:
         lists, nowhere = self._lists, np.zeros(len(self.joint.slots))
 
-        def rows(value: Expr) -> range:
+        def rows(value: Expr) -> Ints:
             group.roots.append(value)
             self.count += group.count
-            return range(self.count - group.count, self.count)
+            return np.arange(self.count - group.count, self.count)
 
         for value in formulas.squares:
-            lists["squares"] += rows(value)
+            lists["squares"].append(rows(value))
         for value in formulas.logs:
             if group.varies(value):
-                lists["logs"] += rows(value)
+                lists["logs"].append(rows(value))
             else:
                 self.constant -= float(group.evaluate([value], nowhere).sum())
         for value, *ends in formulas.walls:
@@ -147,7 +149,7 @@ class Rows:
                 (fixed,) = group.evaluate([value], nowhere)
                 self.constant += 0 if ((lo <= fixed) & (fixed <= hi)).all() else math.inf
             elif np.isfinite([lo, hi]).any():
-                lists["walls"] += zip(rows(value), lo.tolist(), hi.tolist(), strict=True)
+                lists["walls"].append([rows(value), lo, hi])
         for law, args in formulas.others:
             moving = [k for k, arg in enumerate(args) if group.varies(arg) and (k or not law.is_discrete)]
             places = np.array([*map(rows, args)])
@@ -157,8 +159,8 @@ class Rows:
                 )
             )
         if group.mean:
-            lists["means"] += (own := rows(group.mean.share))
-            lists["logs"] += own
+            lists["means"].append(own := rows(group.mean.share))
+            lists["logs"].append(own)
 
 
 def _log(law: Law, args: Floats) -> Floats:

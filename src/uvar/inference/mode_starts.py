@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,33 +20,42 @@ _SAMPLES, _STARTS = 256, 8
 _WORK = 2_000_000  # rows times samples
 _DECADES = 6  # on each side of 1, over which a flat law is sampled
 _SCANNED, _SIZES = 20, np.outer([1, -1], 10.0 ** np.arange(-20, 21)).ravel()
-_FAR = 1e300  # a bar that any point passes, which keeps a search short
+FAR = 1e300  # a bar that any point passes, which keeps a search short
 
 
 @np.errstate(all="ignore")
-def best_mode(rows: Rows, guesses: Mapping[str, Any], is_thorough: bool) -> Mode | None:
-    """From the guesses, and from seeded starts too if those lead nowhere or the search is to be thorough."""
+def best_mode(
+    rows: Rows, guesses: Mapping[str, Any], is_thorough: bool, note: Callable[[Mode], Any] = bool
+) -> Mode | None:
+    """From the guesses, and from seeded starts too if those lead nowhere or the search is to be thorough.
+
+    `note` is shown each mode on the way.
+    """
     if not rows.constant < math.inf:
         return None
     joint, size = rows.joint, len(rows.joint.variables)
     start = _start(rows, guesses)
-    best = _stepped(rows, mode_from(rows, start, _FAR if is_thorough else math.inf))
+    best = _stepped(rows, mode_from(rows, start, FAR if is_thorough else math.inf))
+    if best:
+        note(best)
     if not size or (best and best.converged and rows.is_convex):
         return best
 
     def tried(z: Floats) -> Mode | None:
-        found = _stepped(rows, mode_from(rows, z, best.cost if best and not joint.steps else _FAR))
+        found = _stepped(rows, mode_from(rows, z, best.cost if best and not joint.steps else FAR))
+        if found:
+            note(found)
         return found if found and (best is None or beats(found.cost, best.cost)) else best
 
     count = max(16, min(_SAMPLES, _WORK // rows.count))
     if is_thorough or best is None:
-        for z in _varied(rows, _samples(joint, {}, count), _STARTS if size <= 50 else 2):
+        for z in _varied(rows, drawn(joint, {}, count), _STARTS if size <= 50 else 2):
             best = tried(z)
         for _ in range(0 if joint.steps or len(rows.equations.rows) or size > _SCANNED else 3):
             if best is None or (better := _scanned(rows, best)) is None:
                 break
             best = tried(better)
-    elif (still := (best.z == start) & ~np.isin(np.arange(size), [*joint.steps])).any():
+    elif (still := (best.z == start) & [k not in joint.steps for k in range(size)]).any():
         # Symmetry may hold the search on a ridge.
         best = tried(best.z + 1e-3 * still * np.cos(np.arange(size)) * sigmas(rows, best.z))
     if best and not best.converged and is_thorough:
@@ -62,7 +71,7 @@ def _start(rows: Rows, guesses: Mapping[str, Any]) -> Floats:
         wanted |= {item: value for item, value in pairs if type(item) is int and math.isfinite(value)}
     places = {slot: k for k, slot in enumerate(joint.variables)}
     given = {places[joint.slots[k]]: value for k, value in wanted.items() if joint.slots[k] in places}
-    z, free = _samples(joint, given, 1)[0], np.setdiff1d(np.arange(len(places)), [*given])
+    z, free = drawn(joint, given, 1)[0], [k for k in places.values() if k not in given]
     derived = [k for k in wanted if joint.slots[k] not in places]
     for _ in range(8 if derived and len(free) else 0):
         from scipy.sparse.linalg import lsqr
@@ -106,8 +115,10 @@ def _stepped(rows: Rows, best: Mode | None) -> Mode | None:
     return best
 
 
-def _samples(joint: Joint, given: Mapping[int, float], n: int) -> Floats:
+def drawn(joint: Joint, given: Mapping[int, float], n: int) -> Floats:
     """Draws of the variables, parents first. A single one has every noise in its middle."""
+    if len(given) == len(joint.variables):
+        return np.tile([given[k] for k in range(len(given))], (n, 1))
     rng, found = np.random.default_rng(0), dict[Any, Any]()
     names = [joint.tape.nodes[slot].data for slot in joint.variables]
     for mechanism, arguments, variables in joint.sources:
@@ -117,7 +128,7 @@ def _samples(joint: Joint, given: Mapping[int, float], n: int) -> Floats:
             for slot in mechanism.leaves(roots):
                 if slot in mechanism.laws:
                     law = mechanism.laws[slot]
-                    value = _drawn(law, at_points(tape, law.parameters, values), n, rng)
+                    value = _draws(law, at_points(tape, law.parameters, values), n, rng)
                 elif type(value := arguments[slot]) is int:
                     value = _item(joint, value, found)
                 values[tape.nodes[slot].data] = value
@@ -130,7 +141,7 @@ def _item(joint: Joint, place: int, found: dict[Any, Any]) -> Any:
     return at_points(joint.tape, [joint.slots[place]], found)[0]
 
 
-def _drawn(law: Law, parameters: list[Floats], n: int, rng: np.random.Generator) -> Any:
+def _draws(law: Law, parameters: list[Floats], n: int, rng: np.random.Generator) -> Any:
     """A vague law says nothing of the size of its value, so half of the draws are spread over many sizes."""
     if isinstance(law.family, Choice):
         return law.sample(parameters, n, rng)

@@ -14,12 +14,12 @@ from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.inference.observed import Observed
 from uvar.inference.sampling_batches import Batch
-from uvar.inference.sampling_flat import Frame, flat_ends
+from uvar.inference.sampling_flat import Frame, flat_roots
 from uvar.inference.sampling_formulas import FAR
 from uvar.inference.sampling_mixture import Mixture, Piece, effective, fitted
 from uvar.inference.sampling_steps import Labels, Numbers, naming, steps_of
 
-_BLOCK = 2**14
+_BLOCK, _SMALL_TRIAL = 2**13, 2**14
 _MAX_STAGES, _MAX_IDLE = 300, 5
 _MAX_FRAMES, _MAX_FRAMED = 6, 200  # for flat roots: frames, and stages over all of them
 _MAX_TRIAL = 40_000
@@ -42,25 +42,34 @@ class Sampler:
             node for node in observed.nodes if node.table and node.names[0] not in observed.problem.chosen
         ]
         self._steps = steps_of(observed.nodes, observed, 1 / (len(labels) + 3))
-        self._frames, self._stages = dict[str, Frame](), 0
-        for step in (step for step in self._steps if isinstance(step, Numbers)):
-            name, *others = step.node.names
-            if not (others or name in observed.whole) and (ends := flat_ends(step.node)) is not None:
-                step.frame = self._frames[name] = Frame(ends, mode()[name], observed.point(name))
-                step.normals = ends.shape[1]
+        self._frame, self._stages = None, 0
         hidden = sum(step.normals for step in self._steps if not observed.whole.issuperset(step.node.names))
-        total = sum(step.normals for step in self._steps)
+        if ends := flat_roots(observed):
+            self._frame = Frame(observed, ends, mode())
+            for step in (step for step in self._steps if step.node.names[0] in ends):
+                assert isinstance(step, Numbers)
+                hidden, step.normals, step.is_framed = hidden - step.normals, 0, True
+        framed = self._frame.normals if self._frame else 0
+        self._hidden = hidden = hidden + framed
+        total = framed + sum(step.normals for step in self._steps)
         self._size = total if total <= _FEW else hidden if hidden <= _MANY else 0
         self._trial = min(
-            max(4000, 4 * self._size**2, 400 * len(labels)), _MAX_TRIAL if self._size > _SCOUTED else _BLOCK
+            max(4000, 4 * self._size**2, 400 * len(labels)),
+            _MAX_TRIAL if self._size > _SCOUTED else _SMALL_TRIAL,
         )
         self._can_learn = bool(self._size or labels)
-        self._fitted, self._spots = list[Piece](), list[Piece]()
+        self._restart()
         self._order = math.inf  # the least that any possible draw has had
 
     @np.errstate(all="ignore")
     def sample(self, count: int) -> tuple[Floats, dict[str, Any]]:
         """The logs of the draws' weights, and the values of the unread names."""
+        if self._hidden > _FEW and effective(scaled(self._logs(self._batch(2000)))) < 100:
+            from uvar.inference.sampling_peak import around_peak
+
+            found = around_peak(self._observed, count, self._rng)
+            if found and (not self._size or effective(scaled(found[0])) > count / 10):
+                return found
         while True:
             if self._can_learn:
                 self._prepare()
@@ -68,6 +77,11 @@ class Sampler:
             if effective(scaled(logs)) > count / 20 or 2 * self._trial > _MAX_TRIAL or not self._can_learn:
                 return logs, values
             self._trial = _MAX_TRIAL
+
+    def _restart(self) -> None:
+        """A frame's modes are always in the proposal. If it has all the normals, they start it too."""
+        self._spots = [*self._frame.pieces(self._size)] if self._frame else []
+        self._fitted = [*self._spots] if self._frame and self._frame.normals == self._size else []
 
     def _prepare(self) -> None:
         """Fit the proposal, and anew whenever a flat root turns out to need another frame."""
@@ -79,20 +93,20 @@ class Sampler:
                     batch = self._adapt(self._batch(self._trial), 0.0, 1.0)
                 return self._refit(batch, scaled(self._logs(batch)), is_final=True)
             except _ReframedError:
-                self._fitted, self._spots = [], []
+                self._restart()
         raise self._unsettled()
 
     def _refit(self, batch: Batch, weights: Floats, is_final: bool) -> None:
         self._stages += 1
-        if self._frames and self._stages > _MAX_FRAMED:
+        if self._frame and self._stages > _MAX_FRAMED:
             raise self._unsettled()
-        frames = self._frames.items() if weights.any() else ()
-        if sum(frame.refit(batch.values[name], weights, is_final) for name, frame in frames):
+        if self._frame and weights.any() and self._frame.refit(batch, weights, is_final):
             raise _ReframedError
 
     def _unsettled(self) -> InputError:
+        names = self._frame.names if self._frame else []
         return InputError(
-            f"the posterior of {', '.join(map(repr, self._frames))} does not settle, so it may be improper: "
+            f"the posterior of {', '.join(map(repr, names))} does not settle, so it may be improper: "
             "an unbounded Box is a flat prior, which the readings must confine; give it bounds, or ask for "
             "point_estimate()"
         )
@@ -222,6 +236,8 @@ class Sampler:
             name: np.array([k], np.min_scalar_type(k)) for name, k in self._observed.problem.chosen.items()
         }
         batch = Batch(normals, known, self._rng)
+        if self._frame:
+            self._frame.run(batch)
         for step in self._steps:
             with naming(step.node):
                 step.run(batch)

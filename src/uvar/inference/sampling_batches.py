@@ -9,6 +9,7 @@ from uvar.compiled import Floats
 from uvar.inference.observed import Observed
 from uvar.inference.sampling_formulas import Formula, Outline
 from uvar.models.nodes import Node
+from uvar.models.templates import Drawn
 
 
 class Batch:
@@ -30,6 +31,11 @@ class Batch:
         return np.vstack([ready, self.rng.standard_normal((count - len(ready), self.size))])
 
 
+def row_of(node: Node) -> Drawn | None:
+    """A node's map, if that is a mechanism which other rows share."""
+    return case if isinstance(case := node.cases.get(()), Drawn) else None
+
+
 class Case:
     """One case of some nodes that share an outline and their unread parents."""
 
@@ -47,16 +53,22 @@ class Case:
             made[key] = outlines[0].variants(varying, places)
         self.formulas: list[Formula] = made[key]
         self.width = max(len(formula.draws) for formula in self.formulas)
-        self._columns = np.hstack([given, numbers[:, varying], readings[:, places]]).T[..., None]
+        known = np.array([row.known if (row := row_of(node)) else [] for node in nodes])
+        self._columns = np.hstack([given, known, numbers[:, varying], readings[:, places]]).T[..., None]
         items = [(name, k) for name in nodes[0].inputs for k in range(len(observed.point(name)))]
         self._unread = {j: item for j, item in enumerate(items) if item[0] not in observed.whole}
         self.is_bare = any(not self._unread.keys().isdisjoint(formula.bare) for formula in self.formulas)
 
-    def run(self, batch: Batch, rows: slice, where: Any, normals: Floats) -> list[Any]:
-        """The orders, and then what a formula gives. A probability outweighs any density."""
+    def inputs(self, batch: Batch, rows: slice, where: Any) -> list[Floats]:
+        """Each is [row, 1], or else [draw]."""
         inputs = [*self._columns[:, rows]]
         for j, (name, k) in self._unread.items():
             inputs[j] = batch.values[name][k, where]
+        return inputs
+
+    def run(self, batch: Batch, rows: slice, where: Any, normals: Floats) -> list[Any]:
+        """The orders, and then what a formula gives. A probability outweighs any density."""
+        inputs = self.inputs(batch, rows, where)
         first, *others = [[f.order, *f.run(inputs, normals[..., where], batch.rng)] for f in self.formulas]
         order, logs, misses = first[:3]
         for own_order, own_logs, own_misses in others:

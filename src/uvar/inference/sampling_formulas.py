@@ -15,9 +15,11 @@ from uvar.tape.evaluation import at_points
 from uvar.tape.expr import Expr, lift
 from uvar.tape.graph import Tape
 from uvar.tape.laws import NORMAL, UNIFORM, Choice, Law, Mechanism
+from uvar.tape.runner import Routines, Runner, fill
 
 FAR = 1e30  # the miss of a reading that is impossible, where no distance says by how much
 _MAX_VARIANTS = 16
+_GROUP = 16  # draws whose rows are added up in one call
 
 
 class Outline:
@@ -36,7 +38,7 @@ class Outline:
                 (op, *map(place, args), data if args else 0)
                 for op, args, data in map(nodes.__getitem__, self.slots)
             ),
-            tuple((_name(law.family), len(law.parameters)) for law in laws),
+            tuple((law.kind, len(law.parameters)) for law in laws),
             tuple(map(place, roots)),
             mechanism.angles,
         )
@@ -85,32 +87,58 @@ class Formula:
     def __init__(self, mechanism: Mechanism, places: Sequence[int]) -> None:
         self.mechanism, tape, values = mechanism, mechanism.tape, mechanism.values
         readings = {k: fresh(tape) for k in places}
-        self._inputs = [tape.nodes[slot].data for slot in (*mechanism.arguments, *readings.values())]
+        self._inputs = [*mechanism.arguments, *readings.values()]
         self._density = found = density(mechanism, readings)
         self.order, self._slots = found.order, found.slots
         wanted = values[-1:] if len(places) == len(values) - 1 else values
         self._roots = [*self._slots, found.outside, *found.given(wanted)]
         self.draws = mechanism.draws(self._roots)
+        self.is_plain = not (self.draws or found.others)  # its log-likelihood is one formula
+        self._runner: Runner | None = None
         used = mechanism.leaves(values[k] for k in places if not mechanism.draws([values[k]]))
         self.bare = [k for k, slot in enumerate(mechanism.arguments) if slot in used]
 
     def run(self, inputs: Sequence[Any], normals: Floats, rng: np.random.Generator) -> list[Any]:
         """From the arguments and then the readings: the log-likelihood, the miss, and any unread values."""
-        tape, known = self.mechanism.tape, dict(zip(self._inputs, inputs, strict=True))
+        tape, known = self.mechanism.tape, dict[Any, Any]()
+        known.update(zip((tape.nodes[slot].data for slot in self._inputs), inputs, strict=True))
         for slot, z in zip(self.draws, normals, strict=False):
             law = self.mechanism.laws[slot]
             known[tape.nodes[slot].data] = _drawn(law, at_points(tape, law.parameters, known), z, rng)
         found = at_points(tape, self._roots, known)
         outside, *values, chance = found[len(self._slots) :]
         logs = self._density.total(found) + np.log(chance)
-        if (logs == np.inf).any():
-            raise InputError("its density is infinite at the reading; give a small Box as the evidence")
         for value in values:
             logs = np.where(np.isfinite(value), logs, -np.inf)
-        if (is_possible := logs > -np.inf).all():
-            return [logs, 0.0, *values]
-        misses = np.where(is_possible, 0, np.where((outside > 0) & (outside < FAR), outside, FAR))
-        return [np.where(is_possible, logs, -np.inf), misses, *values]
+        return [*_judged(logs, outside), *values]
+
+    def summed(self, inputs: Sequence[Floats], count: int) -> tuple[Floats, Any]:
+        """As `run`, for so many draws and in total over the rows, if it `is_plain`."""
+        is_row = np.array([own.ndim == 2 for own in inputs])
+        is_soft = self.mechanism.tape.exact(self._density.outside) == 0
+        roots = [self._density.formula] + [self._density.outside] * (not is_soft)
+        if self._runner is None:
+            routines, slots = Routines(self.mechanism.tape), np.array(self._inputs)
+            routines.add(roots, slots[~is_row].tolist(), slots[is_row].tolist())
+            self._runner = routines.finish()
+        columns = np.array([own.ravel() for own in inputs if own.ndim == 2])
+        draws = np.reshape([own for own in inputs if own.ndim == 1], (-1, count)).T.copy()
+        out, totals = np.empty((_GROUP, len(roots), columns.shape[1])), np.zeros((count, 2))
+        for start in range(0, count, _GROUP):
+            for draw, own in zip(group := draws[start : start + _GROUP], out, strict=False):
+                fill(self._runner, 0, draw, columns, own, columns.shape[1])
+            totals[start : start + _GROUP, : len(roots)] = out[: len(group)].sum(axis=2)
+        return _judged(*totals.T)
+
+
+def _judged(logs: Floats, outside: Floats) -> tuple[Floats, Any]:
+    """Log-likelihoods that are never NaN, and the misses."""
+    if (logs == np.inf).any():
+        raise InputError("its density is infinite at the reading; give a small Box as the evidence")
+    if (is_possible := logs > -np.inf).all():
+        return logs, 0.0
+    misses = np.where(is_possible, 0, np.where((outside > 0) & (outside < FAR), outside, FAR))
+    return np.where(is_possible, logs, -np.inf), misses
 
 
 def _drawn(law: Law, parameters: list[Floats], z: Floats, rng: np.random.Generator) -> Any:
@@ -142,11 +170,3 @@ def _drawn(law: Law, parameters: list[Floats], z: Floats, rng: np.random.Generat
     found, far = family.ppf(ndtr(z), *given), z > 4
     found[far] = family.isf(ndtr(-z[far]), *(p[far] for p in given))
     return found
-
-
-def _name(family: Any) -> Any:
-    """Each frozen distribution has its own copy of its family."""
-    if isinstance(family, Choice):
-        return family.values, None if family.weights is None else family.weights.tobytes()
-    is_standard = type(family).__module__.endswith("_distns") and type(family).__name__.endswith("_gen")
-    return type(family) if is_standard else family

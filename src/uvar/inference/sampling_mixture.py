@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from uvar.compiled import Flags, Floats
-from uvar.solvers.gaussian.elimination import narrowed
 
 _DEPTH, _SEARCHED = 40, 6  # cuts in a row, and the most axes that are each tried for one
 _HOPELESS = -0.12  # a cut's gain in mean log-density. Halving a Gaussian gains -0.19, and a uniform 0.
@@ -32,7 +31,7 @@ class Mixture:
         pieces.append(Piece(0.1 if fitted else 1, np.zeros(size), np.eye(size)))
         total, self._size, self._freedom = sum(piece.share for piece in pieces), size, 6 + 2 * size
         self._pieces = [piece._replace(share=piece.share / total) for piece in pieces]
-        self._inverses = [np.linalg.inv(piece.root) for piece in pieces]
+        self._inverses = [inverse(piece.root) for piece in pieces]
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """[axis, point]"""
@@ -46,8 +45,8 @@ class Mixture:
     def ratios(self, points: Floats) -> Floats:
         """The log of the prior's density over this one's."""
         size, freedom, logs = self._size, self._freedom, np.empty((len(self._pieces), points.shape[1]))
-        for row, piece, inverse in zip(logs, self._pieces, self._inverses, strict=True):
-            squares = np.square(inverse @ (points - piece.mean[:, None])).sum(axis=0)
+        for row, piece, own in zip(logs, self._pieces, self._inverses, strict=True):
+            squares = np.square(own @ (points - piece.mean[:, None])).sum(axis=0)
             row[:] = piece.score / piece.share - (freedom + size) / 2 * np.log1p(squares / freedom)
         height = (
             math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - size / 2 * math.log(freedom / 2)
@@ -73,11 +72,23 @@ def effective(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
+def triangular(root: Floats) -> Floats:
+    """A lower triangular root of the same covariance."""
+    return np.transpose(np.linalg.qr(root.T, mode="r"))
+
+
+def inverse(lower: Floats) -> Floats:
+    """By substitution, as pivoting can round a thin root to a singular one."""
+    from scipy.linalg import lapack
+
+    return np.asarray(lapack.dtrtri(lower, lower=True)[0])
+
+
 def _fit(points: Floats, weights: Floats, least: int) -> Piece | None:
     if effective(weights) < least:
         return None
     mean = points @ weights / (share := float(weights.sum()))
-    root = narrowed((points - mean[:, None]) * np.sqrt(weights / share))
+    root = triangular((points - mean[:, None]) * np.sqrt(weights / share))
     return Piece(share, mean, root) if np.diag(root).all() else None
 
 
@@ -86,7 +97,7 @@ def _cut(points: Floats, weights: Floats, whole: Piece, price: float, depth: int
     least = 4 * len(points) + 12
     if not depth or effective(weights) < 2 * least + 2 or price > whole.share:
         return [whole]
-    white = np.linalg.inv(whole.root) @ (points - whole.mean[:, None])
+    white = inverse(whole.root) @ (points - whole.mean[:, None])
     # A gap shows along an axis, or where the tails are light or heavy. A bend needs the longest axis halved.
     tails = np.linalg.eigh((white * (weights * np.square(white).sum(axis=0))) @ white.T)[1].T
     axes = whole.root / np.hypot.reduce(whole.root, axis=1, keepdims=True)

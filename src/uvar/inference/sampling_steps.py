@@ -11,16 +11,17 @@ import numpy as np
 from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.inference.observed import Observed
-from uvar.inference.sampling_batches import Batch, Case
-from uvar.inference.sampling_flat import Frame
+from uvar.inference.sampling_batches import Batch, Case, row_of
 from uvar.inference.sampling_formulas import FAR, Outline
 from uvar.models.network import Network, angles_of
 from uvar.models.nodes import Key, Node
 from uvar.sets.box import Box
 from uvar.sets.near import Near
 from uvar.sets.verdicts import OUT
+from uvar.tape.laws import Mechanism
 
-_CELLS = 2**15  # of rows times draws, so that a formula's arrays stay in the cache
+_CELLS = 2**13  # of rows times draws, so that a formula's arrays stay in the cache
+_MANY_ROWS = 500  # from which compiled code repays the wait for it
 _PRIOR_COUNT = 10  # the draws that a table's old proposal is worth
 
 
@@ -36,6 +37,14 @@ class Step:
     def _evaluated(self, batch: Batch, size: int) -> Floats:
         """Weigh the draws by each one's case. Gives its `size` values."""
         values, height = np.zeros((size, batch.size)), max(1, _CELLS // batch.size)
+        formula, *others = [formula for case in self._cases.values() for formula in case.formulas]
+        if self._count >= _MANY_ROWS and formula.is_plain and not others:
+            (case,) = self._cases.values()
+            logs, misses = formula.summed(case.inputs(batch, slice(None), slice(None)), batch.size)
+            batch.orders += self._count * formula.order
+            batch.logs += logs
+            batch.misses += misses
+            return values
         for start in range(0, self._count, height):
             rows = range(self._count)[start : start + height]
             normals = batch.take(len(rows) * self._width).reshape(len(rows), -1, batch.size).swapaxes(0, 1)
@@ -57,13 +66,13 @@ class Step:
 class Numbers(Step):
     """A continuous node, or many that were read."""
 
-    frame: Frame | None = None  # which draws a flat root in place of its law
+    is_framed = False  # a flat root, which is drawn before any step
 
     def run(self, batch: Batch) -> None:
         observed, names, start = self._observed, self.node.values, 0
         points = [*map(observed.point, names)]
         size = 0 if observed.whole.issuperset(names) else sum(map(len, points))
-        values = self.frame.draw(batch) if self.frame else self._evaluated(batch, size)
+        values = batch.values[names[0]] if self.is_framed else self._evaluated(batch, size)
         for name, point in zip(names, points, strict=True):
             own, start = values[start : start + len(point)], start + len(point)
             if name not in observed.whole:
@@ -166,7 +175,8 @@ def steps_of(nodes: Sequence[Node], observed: Observed, spread: float) -> list[S
     groups: dict[Any, list[tuple[Node, dict[Key, Outline]]]] = {}
     outline = functools.cache(Outline)
     for node in sorted(nodes, key=lambda node: not node.table and observed.whole.issuperset(node.names)):
-        mechanisms = node.mechanisms if node.cases else {}
+        row = row_of(node)
+        mechanisms: dict[Key, Mechanism] = {(): row.general} if row else node.mechanisms if node.cases else {}
         own = {key: outline(mechanisms[key]) for key in observed.keys(node, mechanisms)}
         key: Any = node
         if (

@@ -31,7 +31,7 @@ Term = tuple[int, Any]
 class Relation:
     """Any map. The region's outputs are variables: the node's own values, and then its parents'."""
 
-    _mechanism: Mechanism | None = None
+    traced: Mechanism | None = None  # its formulas, in which a set may have no law
 
     def __init__(
         self, region: Region, is_definite: bool, angles: Sequence[int] = (), proviso: Proviso | None = None
@@ -43,38 +43,20 @@ class Relation:
         tracer: RelationTracer, values: Sequence[Expr], parents: Sequence[int], angles: Sequence[int]
     ) -> "Relation":
         """The map to whatever values some traced formulas can take."""
-        slots, own = [value.slot for value in values], tracer.variables((len(values),)).items
-        conditions, terms = tracer.conditions(slots), Terms(tracer.tape)
-        for k, (variable, value) in enumerate(zip(own, values, strict=True)):
-            conditions += _equal(terms, variable, value, k in angles)
-        region = Region(tracer.tape, (*conditions,), (*(v.slot for v in own), *parents), tracer.exact)
-        relation = Relation._traced(tracer, region, slots, parents, angles)
-        relation._mechanism = Mechanism(tracer.tape, (*slots,), (*parents,), tracer.laws, (*angles,))
-        return relation
+        return _Formulas(tracer, tuple(value.slot for value in values), (*parents,), (*angles,))
 
     @property
     def mechanism(self) -> Mechanism:
         """The map as a distribution, with each `Box` and `Finite` uniform."""
-        return lawful(self._mechanism)
+        return lawful(self.traced)
 
     @staticmethod
     def where(tracer: RelationTracer, test: int, parents: Sequence[int]) -> "Relation":
         """The parents' values that allow one state. Only all of a node's states together are definite."""
         conditions = (*tracer.conditions([test]), Within(test, ONE, ONE))
-        region = Region(tracer.tape, conditions, (*parents,), tracer.exact)
-        return Relation._traced(tracer, region, [test], parents, ())
-
-    @staticmethod
-    def _traced(
-        tracer: RelationTracer,
-        region: Region,
-        roots: Sequence[int],
-        parents: Sequence[int],
-        angles: Sequence[int],
-    ) -> "Relation":
-        is_definite = tracer.is_definite(roots)
-        proviso = None if is_definite else tracer.proviso(roots, parents)
-        return Relation(simplified(region).onto(Tape()), is_definite, angles, proviso)
+        region = simplified(Region(tracer.tape, conditions, (*parents,), tracer.exact)).onto(Tape())
+        is_definite = tracer.is_definite([test])
+        return Relation(region, is_definite, (), None if is_definite else tracer.proviso([test], parents))
 
     def centre(self, parents: Sequence[Floats]) -> Floats | None:
         """Where the set's scale is 0, if each of its values is a formula of the parents plus a noise."""
@@ -110,6 +92,45 @@ class Relation:
 
         columns = dict.fromkeys([*self.region.outputs, *self.region.variables()])
         return program_of(self.region, [*columns])
+
+
+class _Formulas(Relation):
+    """Its region takes longer to make than its formulas did, and a distribution has no need of one."""
+
+    traced: Mechanism
+
+    def __init__(
+        self,
+        tracer: RelationTracer,
+        slots: tuple[int, ...],
+        parents: tuple[int, ...],
+        angles: tuple[int, ...],
+    ) -> None:
+        self._tracer, self.angles = tracer.on(tracer.tape), angles
+        self.traced = Mechanism(tracer.tape, slots, parents, tracer.laws, angles)
+
+    @functools.cached_property
+    def mechanism(self) -> Mechanism:
+        return lawful(self.traced)
+
+    @functools.cached_property
+    def is_definite(self) -> bool:  # type: ignore[override]
+        return self._tracer.is_definite(self.traced.values)
+
+    @functools.cached_property
+    def proviso(self) -> Proviso | None:  # type: ignore[override]
+        own = self.traced
+        return None if self.is_definite else self._tracer.proviso(own.values, own.arguments)
+
+    @functools.cached_property
+    def region(self) -> Region:  # type: ignore[override]
+        tracer, slots = self._tracer.on(self._tracer.tape.copy()), self.traced.values
+        own, tape = tracer.variables((len(slots),)).items, tracer.tape
+        conditions, terms = tracer.conditions(slots), Terms(tape)
+        for k, (variable, slot) in enumerate(zip(own, slots, strict=True)):
+            conditions += _equal(terms, variable, variable.at(slot), k in self.angles)
+        outputs = (*(variable.slot for variable in own), *self.traced.arguments)
+        return simplified(Region(tape, (*conditions,), outputs, tracer.exact)).onto(Tape())
 
 
 def lawful(mechanism: Mechanism | None) -> Mechanism:

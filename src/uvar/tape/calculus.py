@@ -18,25 +18,36 @@ _STEEP = frozenset({"sqrt", "power", "asin", "acos"})  # may have a finite value
 
 def derivative(root: Expr, slot: int) -> Expr:
     """The derivative of `root` with respect to the value in `slot`. It ignores jumps."""
-    tape = root.tape
-    found, level = {slot: lift(tape, 1)}, set[int]()
-    for here in tape.ancestors([root.slot], stop=[slot]):
-        op, args, _ = tape.nodes[here]
-        if here == slot or not any(arg in found for arg in args):
-            continue
-        if op in _LEVEL or not level.isdisjoint(args):
-            level.add(here)
-        if op == "where":  # the branch not taken may be undefined
-            found[here] = root.at(args[0]).apply("where", found.get(args[1], 0), found.get(args[2], 0))
-        elif op in ("minimum", "maximum"):  # and the argument not taken may be infinitely steep
-            first = partials(root.at(here))[0]
-            found[here] = first.apply("where", found.get(args[0], 0), found.get(args[1], 0))
-        else:
-            terms = zip(partials(root.at(here)), args, strict=True)
-            found[here] = sum((slope * found[arg] for slope, arg in terms if arg in found), lift(tape, 0))
+    return gradient(root, [slot])[0]
+
+
+def gradient(root: Expr, slots: Sequence[int]) -> list[Expr]:
+    """The `derivative` for each of some slots, of which none depends on another."""
+    tape, links = root.tape, dict[int, list[Expr]]()
+    order = [(here, *tape.nodes[here][:2]) for here in tape.ancestors([root.slot], stop={*slots})]
+    one, zero, slopes = lift(tape, 1), lift(tape, 0), []
+    for slot in slots:
+        found, level = {slot: one}, set[int]()
+        for here, op, args in order:
+            if here == slot or found.keys().isdisjoint(args):
+                continue
+            if op in _LEVEL or not level.isdisjoint(args):
+                level.add(here)
+            if op == "where":  # the branch not taken may be undefined
+                found[here] = root.at(args[0]).apply("where", found.get(args[1], 0), found.get(args[2], 0))
+                continue
+            own = links.get(here) or links.setdefault(here, partials(root.at(here)))
+            if op in ("minimum", "maximum"):  # and the argument not taken may be infinitely steep
+                found[here] = own[0].apply("where", found.get(args[0], 0), found.get(args[1], 0))
+                continue
+            for link, inner in zip(own, map(found.get, args), strict=True):
+                if inner is not None:
+                    term = link if inner is one else inner if link.slot == one.slot else link * inner
+                    found[here] = found[here] + term if here in found else term
             if op in _STEEP and args[0] in level and found.keys().isdisjoint(args[1:]):
                 found[here] = (-abs(found[args[0]])).apply("less", 0).apply("where", found[here], 0)
-    return found.get(root.slot, lift(tape, 0))
+        slopes.append(found.get(root.slot, zero))
+    return slopes
 
 
 class Form(NamedTuple):

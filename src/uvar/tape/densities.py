@@ -79,7 +79,7 @@ def density(mechanism: Mechanism, readings: Mapping[int, int]) -> Density:
     """`readings` has a slot for each value that was read, by its place. The other values are summed out."""
     tape, laws = mechanism.tape, mechanism.laws
     zero = lift(tape, 0)
-    fixed = {s: laws[s].parameters[0] for s in mechanism.draws() if _is_constant(laws[s])}
+    fixed = {s: laws[s].parameters[0] for s in mechanism.draws() if laws[s].is_constant}
     values, angles = {k: zero.at(tape.substitute(mechanism.values[k], fixed)) for k in readings}, set[int]()
     for k, value in values.items():
         if k in mechanism.angles or tape.nodes[value.slot].op == "wrap":
@@ -149,10 +149,6 @@ def density(mechanism: Mechanism, readings: Mapping[int, int]) -> Density:
     rest -= len(residuals) * math.log(math.tau) / 2
     slots = tuple(r.slot for r in residuals)
     return Density(mechanism, rest.slot, slots, (*others,), order, outside.slot, solved, basis)
-
-
-def _is_constant(law: Law) -> bool:
-    return bool(law.family == UNIFORM) and law.parameters[0] == law.parameters[1]
 
 
 def _uniform(value: Expr, lo: Expr, hi: Expr) -> Expr:

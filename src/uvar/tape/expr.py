@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -9,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from uvar.errors import InputError
-from uvar.tape.graph import Curve, NamedCurve, Number, Tape, Variable
+from uvar.tape.graph import Curve, NamedCurve, Node, Number, Tape, Variable
 
 _SCALARS = (int, float, Decimal, np.integer, np.floating, np.bool_, Number)
+_MAX = sys.float_info.max
 PI = Number.of(math.pi)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
     def method(self: "Expr", other: Any) -> Any:
-        if not isinstance(other, (Expr, *_SCALARS)):
-            return NotImplemented
-        other = lift(self.tape, other)
+        if not isinstance(other, Expr):
+            if not isinstance(other, _SCALARS):
+                return NotImplemented
+            other = lift(self.tape, other)
         return FUNCTIONS[name](other, self) if reflected else FUNCTIONS[name](self, other)
 
     return method
@@ -35,7 +38,7 @@ class Expr:
 
     def apply(self, op: str, *others: Any, data: Any = None) -> "Expr":
         """The operation `op`, with this as its first argument."""
-        slots = (lift(self.tape, other).slot for other in others)
+        slots = [lift(self.tape, other).slot for other in others]
         return Expr(self.tape, self.tape.apply(op, self.slot, *slots, data=data))
 
     def at(self, slot: int) -> "Expr":
@@ -75,12 +78,17 @@ def lift(tape: Tape, value: Any) -> Expr:
     if not isinstance(value, _SCALARS):
         hint = "; an angle is marked last, as in uv.angle(a + noise)" * isinstance(value, dict)
         raise InputError(f"expected a number, but got {type(value).__name__}{hint}")
+    is_cached = type(value) is int or (isinstance(value, float) and value != 0)  # which has two signs
+    return Expr(tape, tape.record((_constant if is_cached else _constant.__wrapped__)(value)))
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _constant(value: Any) -> Node:
     number = value if isinstance(value, Number) else Number.of(value)
     if math.isnan(number.value):
         raise InputError("a constant is NaN")
     # An infinite constant, as in clip(x, 0, inf), stands for a number beyond all doubles.
-    limit = np.finfo(float).max.item()
-    return Expr(tape, tape.number(number._replace(lo=min(number.lo, limit), hi=max(number.hi, -limit))))
+    return Node("number", (), Number(number.value, min(number.lo, _MAX), max(number.hi, -_MAX)))
 
 
 def where(test: Expr, a: Any, b: Any) -> Expr:
@@ -185,7 +193,12 @@ def _remainder(a: Expr, period: Expr) -> Expr:
 
 
 def _direct(op: str) -> Callable[..., Expr]:
-    return lambda a, *others: a.apply(op, *others)
+    def function(a: Expr, *others: Any) -> Expr:
+        if len(others) == 1 and type(b := others[0]) is Expr:  # most of all tracing
+            return Expr(a.tape, a.tape.apply(op, a.slot, b.slot))
+        return a.apply(op, *others)
+
+    return function
 
 
 def fold(op: str, *args: Expr) -> Expr:

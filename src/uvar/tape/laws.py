@@ -37,6 +37,18 @@ class Law:
     def is_discrete(self) -> bool:
         return isinstance(self.family, Choice) or hasattr(self.family, "pmf")
 
+    @property
+    def is_constant(self) -> bool:
+        return bool(self.family == UNIFORM) and self.parameters[0] == self.parameters[1]
+
+    @property
+    def kind(self) -> Any:
+        """A key for the family, as each frozen distribution has its own copy of scipy's."""
+        family, kind = self.family, type(self.family)
+        if isinstance(family, Choice):
+            return family.values, None if family.weights is None else family.weights.tobytes()
+        return kind if kind.__module__.endswith("_distns") and kind.__name__.endswith("_gen") else family
+
     def sample(self, parameters: Sequence[Floats], n: int, rng: np.random.Generator) -> Floats:
         """NaN where the parameters are out of range."""
         family = self.family

@@ -52,6 +52,12 @@ class RelationTracer(Tracer):
         self.exact = True  # no set that was drawn from is a mere enclosure
         self._draws: dict[int, _Draw] = {}  # by each of their variables
 
+    def on(self, tape: Tape) -> "RelationTracer":
+        """The draws so far, for a tape with the same slots. It holds nothing else, so it can be pickled."""
+        other = RelationTracer(tape)
+        other.exact, other._draws = self.exact, self._draws.copy()
+        return other
+
     def variables(self, shape: tuple[int, ...]) -> Traced:
         """New variables, with no conditions."""
         slots = [fresh(self.tape) for _ in range(math.prod(shape))]

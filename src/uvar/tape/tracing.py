@@ -26,6 +26,7 @@ Bounds = tuple[float, float]
 
 _active: contextvars.ContextVar["Tracer | None"] = contextvars.ContextVar("tracer", default=None)
 _LIBRARIES = (f"{Path(__file__).parents[1]}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
+_SCALAR = FUNCTIONS.keys() - {"remainder", "bitwise_and", "bitwise_or"}  # which a tracer does not redefine
 _UNKNOWN_LENGTH = "the length of this input is not known yet; index it as u[0] or u[:3]"
 
 
@@ -107,6 +108,8 @@ class Tracer:
             value = value[()]
         if isinstance(value, Number) or not isinstance(value, list | tuple | np.ndarray):
             return np.array(lift(self.tape, value))
+        if type(value) is np.ndarray and value.dtype == float:
+            return each(functools.partial(lift, self.tape), value)
         parts = [self.exprs(item) for item in value]
         if len({part.shape for part in parts}) > 1:
             raise InputError("the items of a list differ in shape; join them with np.hstack")
@@ -168,7 +171,9 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name, tracer = ufunc.__name__, self.tracer
-        if method != "__call__" or set(options) - {"out"} or name not in {*FUNCTIONS, "matmul"}:
+        if name in _SCALAR and not options and method == "__call__" and all(map(_is_scalar, inputs)):
+            return Traced(tracer, FUNCTIONS[name](*[lift(tracer.tape, _item(value)) for value in inputs]))
+        if method != "__call__" or set(options) - {"out"} or not (name in FUNCTIONS or name == "matmul"):
             raise _unsupported(name if method == "__call__" else f"{name}.{method}")
         if name in ("bitwise_and", "bitwise_or") and (joined := tracer.combined(name, *inputs)) is not None:
             return joined
@@ -279,6 +284,14 @@ def _unsupported(name: str) -> InputError:
 
 def _items(value: Any) -> Any:
     return value.items if isinstance(value, Traced) else value
+
+
+def _is_scalar(value: Any) -> bool:
+    return not value.items.ndim if isinstance(value, Traced) else type(value) in (int, float, np.float64)
+
+
+def _item(value: Any) -> Any:
+    return value.items.item() if isinstance(value, Traced) else value
 
 
 def _explained(error: Exception) -> InputError:

@@ -62,8 +62,17 @@ class Limits(NamedTuple):
     signs: Floats
     widths: Floats  # to the row's other limit
 
+    @staticmethod
+    def of(rows: Floats, lo: Floats, hi: Floats) -> tuple["Limits", "Limits"]:
+        """The equations and the walls that keep some rows between two ends."""
+        places, ones, widths = rows.astype(np.int64), np.ones(len(rows)), hi - lo
+        below, above = np.array([lo, ones, widths]), np.array([hi, -ones, widths])
+        is_equal, is_wall = lo == hi, (np.isfinite([lo, hi]) & (lo != hi)).ravel()
+        walls = Limits(np.concatenate([places, places])[is_wall], *np.hstack([below, above])[:, is_wall])
+        return Limits(places[is_equal], *below[:, is_equal]), walls
+
     def slacks(self, values: Floats) -> Floats:
-        return (values[self.rows] - self.limits) * self.signs
+        return (values[self.rows] - self.limits) * self.signs if len(self.rows) else self.limits
 
 
 class Model(Protocol):
@@ -72,6 +81,7 @@ class Model(Protocol):
     Some of the logs are of `means`. For those, `hessian` gives that of the mean itself, over its value.
     """
 
+    count: int  # of rows
     squares: Ints
     logs: Ints
     means: Ints
@@ -96,21 +106,27 @@ class Cost:
         self.pulls = np.zeros(len(self.reaches))  # Lagrange's multipliers
         self.is_squares = not (len(model.logs) or model.opaque or len(self.pulls) or mu)
         self.refusals = 0  # of points beyond a wall
+        self._bends = np.zeros(model.count)
+        self._bends[model.squares] = 1
 
     def terms(self, values: Floats) -> Floats:
         """Two costs are compared term by term, so that a large constant hides no small change."""
         model = self.model
-        parts = [values[model.squares] ** 2 / 2, -values[model.logs]]
+        parts = [np.square(values[model.squares]) / 2]
+        if len(model.logs):
+            parts.append(-values[model.logs])
         if len(slacks := model.walls.slacks(values)):
             self.refusals += not (slacks > 0).all()
             parts.append(np.where(slacks > 0, -self.mu * np.log(slacks), np.inf))
         if len(misses := model.equations.slacks(values)):
             parts.append((misses / self.reaches) ** 2 / 2 + self.pulls * misses)
-        return np.concatenate([*parts, *(-term.function(values[term.rows]) for term in model.opaque)])
+        parts += [-term.function(values[term.rows]) for term in model.opaque]
+        return np.concatenate(parts) if parts[1:] else parts[0]
 
     def expansion(self, values: Floats) -> Expansion:
-        model, found = self.model, Expansion(np.zeros(len(values)), np.zeros(len(values)), [], 0.0)
-        found.slopes[model.squares], found.bends[model.squares] = values[model.squares], 1
+        model, found = self.model, Expansion(np.where(self._bends, values, 0), self._bends.copy(), [], 0.0)
+        if self.is_squares:
+            return found
         found.slopes[model.logs], found.bends[model.means] = -1, 1
         if self.mu and len(slacks := model.walls.slacks(values)):
             np.add.at(found.slopes, model.walls.rows, -self.mu * model.walls.signs / slacks)

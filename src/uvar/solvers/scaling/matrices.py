@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from uvar.compiled import Floats
 
@@ -25,14 +26,15 @@ def stretched(matrix: Matrix, rows: Floats, columns: Floats | None = None) -> Ma
     return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def definite_solver(matrix: Matrix, diagonal: Floats) -> Solver | None:
+def definite_solver(matrix: Matrix, diagonal: Floats | float) -> Solver | None:
     """A solver for a symmetric matrix plus a diagonal, or None unless their sum is positive definite."""
-    from scipy.linalg import lapack
+    if isinstance(matrix, np.ndarray):
+        (shifted := matrix.copy()).ravel()[:: len(matrix) + 1] += diagonal
+        factor, failed = lapack.dpotrf(shifted)
+        return None if failed else lambda right: lapack.dpotrs(factor, right)[0]
     from scipy.sparse.linalg import splu
 
-    if not sparse.issparse(matrix):
-        factor, failed = lapack.dpotrf(matrix + np.diag(diagonal))
-        return None if failed else lambda right: lapack.dpotrs(factor, right)[0]
+    diagonal = np.full(matrix.shape[0], diagonal)
     steps = np.arange(len(diagonal) + 1)
     total = matrix.tocsc() + sparse.csc_array((diagonal, steps[:-1], steps))
     try:  # minimum degree would take quadratic time where many rows share a variable

@@ -1,0 +1,74 @@
+"""The modes of a network whose unknowns are all continuous, each with the Gaussian of its curvature."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uvar.compiled import Floats, Ints
+from uvar.errors import InputError
+from uvar.inference.mode_joint import Joint
+from uvar.inference.mode_rows import Rows
+from uvar.inference.mode_starts import FAR, best_mode, drawn
+from uvar.inference.observed import Observed
+from uvar.solvers.modes.barrier import Mode, mode_from
+from uvar.solvers.modes.newton import spread
+
+_STARTS, _DEPTH = 12, 25  # searches, and how much more a mode must cost to be of no account
+
+
+class Peak(NamedTuple):
+    z: Floats
+    root: Floats  # of the covariance
+    cost: float
+
+    def holds(self, z: Floats) -> bool:
+        return bool(np.linalg.norm(np.linalg.solve(self.root, z - self.z)) < 1)
+
+
+def rows_of(observed: Observed) -> Rows | None:
+    """None unless the posterior has a density in the rows' variables."""
+    problem = observed.problem
+    if any(name in problem.states and name not in problem.chosen for n in observed.nodes for name in n.names):
+        return None
+    try:
+        rows = Rows(joint := Joint(problem, observed.nodes, problem.chosen, None, of_draws=True))
+    except InputError:  # sampling may still manage
+        return None
+    is_dense = joint.variables and not (joint.steps or len(rows.equations.rows) or len(rows.means))
+    return rows if is_dense and rows.constant < math.inf else None
+
+
+@np.errstate(all="ignore")
+def peaks_in(observed: Observed, mode: Mapping[str, Any], names: Sequence[str], kept: Ints) -> list[Peak]:
+    """The peaks that a search finds beside one `mode`, in some of the items of some roots."""
+    if (rows := rows_of(observed)) is None:
+        return []
+    joint, modes = rows.joint, list[Mode]()
+    items: list[Any] = [item for name in names for item in joint.items[name]]
+    places = [joint.variables.index(joint.slots[items[k]]) for k in kept]
+    best_mode(rows, mode, True, modes.append)
+    return [peak._replace(z=peak.z[places], root=peak.root[places]) for peak in _peaks(rows, modes)]
+
+
+def only_peak(rows: Rows) -> Peak | None:
+    """The highest, if most searches from draws of the prior end there, and the others far lower."""
+    modes = [*filter(None, (mode_from(rows, z, FAR) for z in drawn(rows.joint, {}, _STARTS)))]
+    if not (found := _peaks(rows, modes)):
+        return None
+    costs = [mode.cost for mode in modes if not found[0].holds(mode.z)]
+    is_alone = min(costs, default=math.inf) > found[0].cost + _DEPTH
+    return found[0] if is_alone and len(modes) - len(costs) > _STARTS / 2 else None
+
+
+def _peaks(rows: Rows, modes: Iterable[Mode]) -> list[Peak]:
+    """The distinct ones that are high enough, highest first. None, if the highest has a flat direction."""
+    found = list[Peak]()
+    for z, cost, _ in sorted(modes, key=lambda mode: mode.cost):
+        if not any(cost > peak.cost + _DEPTH or peak.holds(z) for peak in found):
+            if (root := spread(rows, z)) is not None:
+                found.append(Peak(z, root, cost))
+            elif not found:
+                break
+    return found
