@@ -98,7 +98,7 @@ class Sampler:
 
     def _refit(self, batch: Batch, weights: Floats, is_final: bool) -> None:
         self._stages += 1
-        if self._frame and self._stages > _MAX_FRAMED:
+        if self._frame and (self._stages > _MAX_FRAMED or self._frame.has_run_away):
             raise self._unsettled()
         if self._frame and weights.any() and self._frame.refit(batch, weights, is_final):
             raise _ReframedError

@@ -59,6 +59,10 @@ class Frame:
             centre, self._axes = self._centre[self._free, None], np.eye(self.normals)
             self._width = np.where(centre == 0, 1, abs(centre) / 100)
 
+    @property
+    def has_run_away(self) -> bool:
+        return not (self._width < 1e200).all()
+
     def run(self, batch: Batch) -> None:
         turn = _STRETCH * (z := batch.take(self.normals))
         values = np.repeat(self._centre[:, None], batch.size, axis=1)
