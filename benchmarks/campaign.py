@@ -1,6 +1,6 @@
 """Hunt for a lost truth: send random problems through every set engine, and check exact feasible points.
 
-    python benchmarks/campaign.py --seconds 600     # shared evenly among the kinds
+    python benchmarks/campaign.py --seconds 600     # shared among the kinds
     python benchmarks/campaign.py curved --seed 17 --cases 1     # repeat the finding "curved 17"
 
 One check is one distinct feasible point against one answer that could have left it out. It is sharp if the
@@ -24,6 +24,9 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from hunts import KINDS, hunt
 from hunts.tally import Tally
+
+# Of the time, beside 1 for any other kind.
+SHARES = {"finite": 0.1, "areas": 0.5, "static": 0.5, "paved": 0.6}
 
 
 class Overrun(BaseException):
@@ -89,7 +92,8 @@ def main():
 
     clock, tally, spent, done = Clock(), Tally(), Counter(), Counter()
     while spent.total() < options.seconds and (left := [k for k in options.kinds if done[k] < options.cases]):
-        kind, start, known = min(left, key=spent.__getitem__), clock(), len(tally.findings)
+        kind = min(left, key=lambda k: spent[k] / SHARES.get(k, 1))
+        start, known = clock(), len(tally.findings)
         clock.limit = start + options.patience
         try:
             hunt(kind, options.seed + done[kind], tally)

@@ -33,7 +33,7 @@ def random_matrix(rng, rows, columns):
 
 def plain_set(rng, kind, centre, units, count):
     """A set and some members."""
-    n = len(units)
+    n, shares = len(units), decimals([-1, 1] * 100 + [0, *rng.integers(-999, 1000, 199) / 1000])
     if kind == "ellipsoid":
         factor, on_sphere = random_matrix(rng, units, decimals([1] * n)), decimals(np.eye(n)[[0] * count])
         for k in [*range(1, n)] * 2:
@@ -41,10 +41,9 @@ def plain_set(rng, kind, centre, units, count):
             a, b = on_sphere[:, 0], on_sphere[:, k]
             on_sphere[:, 0], on_sphere[:, k] = cos * a - sin * b, sin * a + cos * b
         radius = decimals(pick(rng, 1, 1, 0.3, 2))
-        members = centre + (on_sphere * rng.choice([-radius, radius], (count, 1))) @ factor.T
+        members = centre + (on_sphere * radius * rng.choice(shares, (count, 1))) @ factor.T
         return uv.Ellipsoid(floats(centre), floats(factor @ factor.T), float(radius**2)), members
     generators = random_matrix(rng, units, decimals([1] * rng.integers(1, n + 4)))
-    shares = decimals([-1, 1] * 100 + [0, *rng.integers(-999, 1000, 199) / 1000])
     members = centre + rng.choice(shares, (count, generators.shape[1])) @ generators.T
     if kind == "zonotope":
         return uv.Zonotope(floats(centre), floats(generators)), members
@@ -139,6 +138,6 @@ def expression(rng, tally):
     kinds = pick(rng, CONVEX, (*CONVEX, "finite"), (*CONVEX, "finite", "sublevel", "sublevel", "paving"))
     units = random_units(rng, pick(rng, 1, 2, 2, 2, 3, 5))
     held, points = random_set(
-        rng, units, pick(rng, 1, 5, 300, 3000, 10_000, 10_000), pick(rng, 0, 1, 2, 2, 3), kinds
+        rng, units, pick(rng, 1, 5, 300, 10_000, 20_000, 20_000), pick(rng, 0, 1, 2, 2, 3), kinds
     )
     tally.questions("set algebra", Points(points), held, rng)

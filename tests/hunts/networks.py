@@ -124,7 +124,7 @@ class Draft:
             mode, joint = f"m{self.modes[0]}", posterior.set("mode", *names)
             tally.check(subject, "contains", 1, mode in posterior.set("mode"), mode)
             tally.questions(subject, points.take(self.modes == self.modes[0]), joint.given({0: mode}), rng, 0)
-        if len(self.values) > 10 or rng.random() < 0.3:
+        if len(self.values) > 10 or rng.random() < 0.5:
             marginals = posterior.marginals()
             for name, values in self.values.items():
                 box = marginals[name].bounds()
@@ -142,7 +142,7 @@ class Draft:
 
 def _small(rng, tally, is_curved):
     readings = rng.integers(1, 6)
-    draft = Draft(rng, pick(rng, 1, 2, 4, *([30, 300] if is_curved else [3000, 10_000])), readings)
+    draft = Draft(rng, pick(rng, 1, 2, 4, *([30, 300] if is_curved else [5000, 10_000, 20_000])), readings)
     kinds = pick(rng, ("box",), CONVEX, (*CONVEX, "sublevel") if is_curved else CONVEX)
 
     def node():
@@ -168,7 +168,7 @@ def chain(rng, tally):
     bends = pick(rng, 0, 0, 0.3)
     length = pick(rng, 10, 20) if bends else pick(rng, 12, 50)
     draft, kinds = (
-        Draft(rng, pick(rng, 1, 3, 20, 200 if bends else 2000), length),
+        Draft(rng, pick(rng, 1, 3, 20, *[200] if bends else [3000] * 3), length),
         pick(rng, ("box",), ("box", "zonotope", "polytope")),
     )
     draft.root("x0", 2, kinds)

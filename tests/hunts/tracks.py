@@ -20,7 +20,7 @@ from uvar.cli.main import app
 ENGINES = ("sets", "box", "zonotope", "ellipsoid")
 _ANY = (systems.linear, systems.whole, systems.curved, systems.vehicle)
 # The most trajectories times steps, by what the arithmetic costs.
-_WORK = {systems.whole: 80_000, systems.linear: 25_000, systems.mapped: 1500}
+_WORK = {systems.whole: 100_000, systems.linear: 50_000, systems.mapped: 2500}
 
 
 def _hunt(use, makers, rng, tally):
@@ -30,7 +30,7 @@ def _hunt(use, makers, rng, tally):
         if use is _static:
             model |= {"motion": {}}
         steps = 1 if use is _static else pick(rng, 2, 4, 8, 8, 20, *[45, 70] * (use is _recover))
-        most = _WORK.get(make, 3000) // max(steps, 6, steps**2 // 10)
+        most = _WORK.get(make, 6000) // max(steps, 6, steps**2 // 10)
         crowd = Lattice if make is systems.whole else Crowd
         size = pick(rng, 1, 8, most, most, most, most)
         use(rng, tally, crowd(rng, *systems.tidied(model, first, world), size, steps, use is _recover))
