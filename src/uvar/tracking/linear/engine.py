@@ -13,6 +13,7 @@ from uvar.interval.rounding import INF, least, most
 from uvar.tracking.blocks import Block
 from uvar.tracking.boxes import BoxEngine
 from uvar.tracking.cells.engine import CellEngine
+from uvar.tracking.cells.linked import nonlinear_engine
 from uvar.tracking.linear.filtering import Memory
 from uvar.tracking.linear.polytopes import Polytopes
 from uvar.tracking.linear.stages import add_routines
@@ -24,7 +25,7 @@ from uvar.tracking.program import SENSORS, Builder
 
 def tightest_engine(builder: Builder) -> Engine:
     groups = linear_groups(builder)
-    return CellEngine(builder) if groups is None else LinearEngine(builder, groups)
+    return nonlinear_engine(builder) if groups is None else LinearEngine(builder, groups)
 
 
 class LinearEngine:

@@ -19,8 +19,8 @@ from uvar.tracking.blocks import Block
 from uvar.tracking.cells.engine import CellEngine
 from uvar.tracking.cells.layout import choose_layout
 from uvar.tracking.loop import LO, restore, save
+from uvar.tracking.narrowing import narrow_steps
 from uvar.tracking.program import Builder
-from uvar.tracking.smoothing.boxes import narrow_steps
 from uvar.tracking.smoothing.meeting import SCRATCH, Snapshot, meet_cells
 from uvar.tracking.smoothing.reversal import Reversed
 
@@ -49,7 +49,7 @@ class CellPass:
         """
         engine, back, at = self._engine, self._reversed.block(block, out), block.steps - 1
         if memory:
-            restore(engine, memory)
+            restore(engine, memory[: len(engine.memory())])  # the cells come first
         else:
             engine.reset(out[at, : self._states, LO:])
         while True:

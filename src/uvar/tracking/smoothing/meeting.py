@@ -15,7 +15,7 @@ from uvar.solvers.polygons import DX, DY, SIDES
 from uvar.tape.machine import get, put
 from uvar.tracking.cells.state import ANGLE, COUNT, Store, align_all, boxes_from_polygons, bury, kill, reach
 from uvar.tracking.loop import ESTIMATE
-from uvar.tracking.smoothing.boxes import narrow
+from uvar.tracking.narrowing import narrow
 
 _HALF = SIDES // 2
 _IDENTITY = (1.0, 0.0, 0.0, 1.0)
