@@ -149,7 +149,8 @@ def unpacking_an_input(x, u):
         (lambda x: [math.sin(x[0]), x[1]], "math.sin", "use NumPy's functions"),
         (lambda x: [max(x[0], 0), x[1]], "max(", "np.minimum"),
         (lambda x: np.sin(np.array([x[0], 1.0])), "np.sin", "np.stack"),
-        (lambda x: np.linalg.solve(A, x), "solve", "np.linalg.solve is not supported"),
+        (lambda x: np.linalg.solve(np.eye(5), x), "solve", "must be square, with up to 4 rows"),
+        (lambda x: np.linalg.inv(np.array([x, x])), "inv", "build the array with np.stack or np.block"),
         (lambda x: np.floor(x), "np.floor", "np.floor is not supported"),
         (lambda x: np.nan_to_num(np.sqrt(x)), "np.nan_to_num", "np.nan_to_num is not supported"),
     ],
@@ -335,3 +336,22 @@ def test_a_box_as_a_set():
     box = uv.Box(0, [1, 2])
     assert box.contains([1, 2]) and not box.contains([1.5, 0]) and not box.contains([np.nan, 0])
     assert box.project([1]) == uv.Box([0], [2]) != box.bounds() == pickle.loads(pickle.dumps(box))
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4])
+def test_small_matrices_are_inverted(n):
+    rng = np.random.default_rng(n)
+    base, point = rng.integers(-9, 9, (n, n)) / 4, rng.integers(1, 9, n) / 8
+    base[0, 0] = -(point[0] ** 2) if n > 1 else 1  # a first pivot of 0
+
+    def motion(x):
+        matrix = base + np.outer(x, x)
+        return np.linalg.solve(matrix, x) + np.linalg.inv(matrix)[0] * np.linalg.det(
+            np.block([[x[0], 1], [2, 3]])
+        )
+
+    system = uv.System(
+        start=uv.Box(point, point), motion=motion, sensors={"y": lambda x: x[0] + uv.Box(-1, 1)}
+    )
+    run = uv.track(system, {"y": [np.nan, np.nan]}, "box")
+    np.testing.assert_allclose([run.lo[1], run.hi[1]], [motion(point)] * 2, rtol=1e-9)

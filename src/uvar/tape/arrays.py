@@ -12,6 +12,7 @@ from uvar.errors import InputError
 from uvar.tape.expr import FUNCTIONS, Expr, fold, interp, where
 
 Exprs = NDArray[np.object_]
+_MAX_ORDER = 4  # of a matrix to invert. Beyond, cofactors lose too many digits
 
 # These only move, add and multiply items. Others, such as nan_to_num, would do the wrong thing in silence.
 ITEMWISE = """
@@ -72,11 +73,37 @@ def _interp(exprs: Callable[[Any], Exprs], x: Any, xp: Any, fp: Any) -> Exprs:
     return each(lambda item: interp(item, *columns), exprs(x))
 
 
+def _square(matrix: Exprs) -> Exprs:
+    if matrix.ndim != 2 or not 0 < len(matrix) == len(matrix.T) <= _MAX_ORDER:
+        raise InputError(
+            f"the matrix must be square, with up to {_MAX_ORDER} rows, but its shape is {matrix.shape}; "
+            "if it is constant, write np.linalg.inv(M) @ x"
+        )
+    return matrix
+
+
+def _cofactor(matrix: Exprs, i: int, j: int) -> Any:
+    return (-1) ** (i + j) * _determinant(np.delete(np.delete(matrix, i, 0), j, 1))
+
+
+def _determinant(matrix: Exprs) -> Any:
+    """By cofactors. Elimination would divide by pivots, and so lose the points at which one is 0."""
+    return sum(matrix[0, j] * _cofactor(matrix, 0, j) for j in range(len(matrix))) if len(matrix) else 1
+
+
+def _inverse(matrix: Exprs) -> Exprs:
+    whole = _determinant(_square(matrix))
+    return each(lambda i, j: _cofactor(matrix, int(j), int(i)) / whole, *np.indices(matrix.shape))
+
+
 SPECIAL: dict[Any, Callable[..., Exprs]] = {
     np.where: lambda exprs, *args: each(where, *operands(exprs, *args)),
     np.clip: _clip,
     np.interp: _interp,
     np.linalg.norm: _norm,
+    np.linalg.det: lambda exprs, a: np.array(_determinant(_square(exprs(a)))),
+    np.linalg.inv: lambda exprs, a: _inverse(exprs(a)),
+    np.linalg.solve: lambda exprs, a, b: _inverse(exprs(a)) @ exprs(b),
     **dict.fromkeys((np.min, np.amin), _along(functools.partial(fold, "minimum"))),
     **dict.fromkeys((np.max, np.amax), _along(functools.partial(fold, "maximum"))),
 }

@@ -301,6 +301,8 @@ def _explained(error: Exception) -> InputError:
     reason = str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}"
     if "has no callable" in reason:
         reason = "the array mixes plain numbers with unknown values; build it with np.stack"
+    if "Cannot cast ufunc" in reason and "dtype('O')" in reason:
+        reason = "np.array hides unknown values from this function; build the array with np.stack or np.block"
     if "unsupported operand" in reason and "_frozen" in reason:
         reason = "scipy cannot shift or scale a distribution by a plain number; give it loc= and scale="
     if not frames:
