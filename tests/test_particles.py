@@ -411,6 +411,6 @@ def test_tries_that_are_ruled_out_early_score_as_with_every_row():
     points = np.random.default_rng(0).normal(size=(6, 500))
     terms = [lambda x, k=k: np.where(abs(x[k]) < 1, 3 * x[k], STEEP * abs(x[k])) for k in range(6)]
     whole = sum(term(points) for term in terms)
-    for floor in (-np.inf, 2 * STEEP, -1, 100):
-        left, logs = Update(terms, 6, None, False, None).above(points, floor)
+    for floor in (-np.inf, 2 * STEEP, -1, 100, np.resize([np.inf, STEEP, 0], 500)):
+        left, logs = Update(terms, 6, None, False, None).above(points, floor + np.zeros(500))
         assert np.array_equal(left, np.flatnonzero(whole > floor)) and np.array_equal(logs, whole[left])

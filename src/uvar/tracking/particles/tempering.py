@@ -15,7 +15,6 @@ import numpy as np
 from uvar.compiled import Flags, Floats, Ints
 from uvar.tracking.particles.cells import Cells
 from uvar.tracking.particles.cloud import FEWEST, UNEVEN, Cloud
-from uvar.tracking.particles.moves import ALL
 
 # The log-density outside a uniform noise's bounds, for each of its widths. It is as good as a density of
 # zero, but its small powers lead the particles towards the bounds.
@@ -24,6 +23,7 @@ RULED_OUT = STEEP * 1e-20  # which no other rows can make up for
 _LAST = 1 / 8  # the effective share of the particles that the last stage must leave
 _TRIES, _STAGES, _SWEEPS = 256, 200, 12  # at most
 _NEGLIGIBLE = 10  # tries whose log-likelihood is this far below the mean have under 1 in 20,000 of the weight
+_ROWS_A_CHECK = 3  # for points that are ruled out
 _STILL = 0.04  # the share of the particles that a stage may leave unmoved
 _REACH = 8  # how many standard deviations a Gaussian tail is trusted beyond the furthest particle
 
@@ -41,14 +41,16 @@ class Update(NamedTuple):
     def likelihood(self, points: Floats) -> Floats:
         return functools.reduce(np.add, (term(points) for term in self.terms))
 
-    def above(self, points: Floats, floor: float) -> tuple[Ints, Floats]:
-        """The points that score over a floor, and their scores. One that is ruled out meets no more rows."""
-        left, logs = np.arange(points.shape[1]), self.terms[0](points)
-        for term in self.terms[1:]:
-            if 2 * np.count_nonzero(alive := logs > floor + RULED_OUT) < len(left):
-                left, logs, points = left[alive], logs[alive], points.compress(alive, axis=1)
+    def above(self, points: Floats, floors: Floats) -> tuple[Ints, Floats]:
+        """The points that score over their floors, and their scores. Those ruled out skip later rows."""
+        left, logs, limits = np.arange(points.shape[1]), np.zeros(points.shape[1]), floors + RULED_OUT
+        for k, term in enumerate(self.terms):
+            if k % _ROWS_A_CHECK == 0 and np.count_nonzero(alive := logs > limits) < 0.8 * len(left):
+                kept = np.flatnonzero(alive)
+                left, logs, limits, points = left[kept], logs[kept], limits[kept], points.take(kept, axis=1)
             logs += term(points)
-        return left[logs > floor], logs[logs > floor]
+        kept = np.flatnonzero(logs > floors[left])
+        return left[kept], logs[kept]
 
 
 def take_in(cloud: Cloud, update: Update) -> float:
@@ -78,11 +80,10 @@ def _retried(cloud: Cloud, update: Update, again: Prediction, gains: Floats, wan
     sums, (total, first), tries = np.fmax(gains, -np.inf), cloud.weigh(gains), 1
     picked, tried = cloud.points[: cloud.size].copy(), np.empty((cloud.size, cloud.count))
     while tries < _TRIES:
+        floors = np.full(cloud.count, total - _NEGLIGIBLE)
         for _ in range(tries):
             possible = again(tried)
-            some, new = update.above(tried, total - _NEGLIGIBLE)
-            if possible is not ALL:
-                some, new = some[possible[some]], new[possible[some]]
+            some, new = update.above(tried, np.where(possible, floors, np.inf))
             sums[some] = np.logaddexp(sums[some], new)
             some = some[sums[some] - new < cloud.chance.rng.standard_exponential(len(some))]
             picked[:, some] = tried[:, some]
@@ -164,17 +165,13 @@ class _Stages:
         """Returns the share that moved. Only steps within a cell are reversible, so none leaves its own."""
         cloud = self._cloud
 
-        def score(points: Floats, gains: Floats) -> Floats:
-            proposal = cells.log_density(points[cloud.movable] - cells.means, cells.homes)
-            return self._prior(points) + power * gains - proposal
+        def score(points: Floats) -> Floats:
+            return self._prior(points) - cells.log_density(points[cloud.movable] - cells.means, cells.homes)
 
         tried = (points := cloud.points[: self._update.height]).copy()
         tried[cloud.movable] = moved = cloud.stepped(cells, step)[0]
-        loss = score(points, self._gains) - score(tried, gains := self._update.likelihood(tried))
-        taken = (
-            (loss < cloud.chance.rng.standard_exponential(cloud.count))
-            & cells.holds(moved)
-            & cloud.allows(moved)
-        )
-        points[:], self._gains = np.where(taken, tried, points), np.where(taken, gains, self._gains)
-        return np.count_nonzero(taken) / cloud.count
+        loss = score(points) - score(tried) - cloud.chance.rng.standard_exponential(cloud.count)
+        floors = np.where(cells.holds(moved) & cloud.allows(moved), self._gains + loss / power, np.inf)
+        taken, gains = self._update.above(tried, floors)
+        points[:, taken], self._gains[taken] = tried[:, taken], gains
+        return len(taken) / cloud.count
