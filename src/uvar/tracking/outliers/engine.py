@@ -13,6 +13,7 @@ from uvar.models.system import System
 from uvar.tracking.blocks import DROPPED, Block
 from uvar.tracking.boxes import BoxEngine
 from uvar.tracking.cells.engine import CellEngine
+from uvar.tracking.linear.engine import LinearEngine
 from uvar.tracking.loop import LO, Engine, restore, save
 from uvar.tracking.outliers.budgets import RECENT, TOTAL, Budgets
 from uvar.tracking.outliers.merging import Rules, cap, merge, unite
@@ -52,6 +53,8 @@ class Hypotheses:
         states, own, is_cells = len(system.states), self._budgets, isinstance(engine, CellEngine)
         are_boxes = isinstance(engine, BoxEngine) or (states == 1 and not is_cells)
         self._absorb = None if are_boxes else getattr(engine, "absorb", None)
+        # Each run of this one solves all its programs, so a step's motion waits for its first row in doubt.
+        self._is_linear = isinstance(engine, LinearEngine) and not are_boxes
         # A merge into a box loses the links between states, and doing so at each row could outgrow any decay.
         # So a sceptic, which believes no row in doubt and never merges, runs too and caps the bounds.
         self._sceptic = [] if are_boxes or self._absorb else save(engine)
@@ -116,7 +119,6 @@ class Hypotheses:
         is_sure = self._is_trusted[owners] & (block.sensors > DROPPED)
         first = np.append(0, np.cumsum(is_sure))[block.first]
         trusted = Block(*block[:2], first, *(rows[is_sure] for rows in block[3:]))
-        still, one_row = np.full_like(block.inputs[:1], np.nan), np.arange(2)
         for row, step in zip(doubted, np.searchsorted(block.first, doubted, "right") - 1, strict=True):
             owner = int(owners[row])
             if block.sensors[row] <= DROPPED or np.isnan(block.known[row, : self._readings[owner]]).all():
@@ -124,20 +126,23 @@ class Hypotheses:
                 for sensor in self._doubted if owner == DROPPED else [owner]:
                     self._age(sensor)
                 continue
-            if at <= step and (at := at + self._advance(trusted.part(at, step + 1), out[at:])) <= step:
+            stop = step + (not self._is_linear)
+            if at < stop and (at := at + self._advance(trusted.part(at, stop), out[at:])) < stop:
                 return at
-            rows: list[Any] = [rows[row : row + 1] for rows in block[3:]]
-            if not self._split(Block(block.stamps[step : step + 1], still, one_row, *rows), out[step:]):
+            lead = trusted.part(step, step + 1) if at == step else None
+            if not self._split(block, step, row, lead, out[step:]):
                 return int(step)
+            at = step + 1
         return at + self._advance(trusted.part(at, block.steps), out[at:]) if at < block.steps else at
 
-    def _each(self, block: Block) -> tuple[list[list[Any]], Floats, Ints]:
-        """Run every hypothesis, for its new memory, its bounds, and the steps that it lasted."""
+    def _each(self, block: Block, which: list[bool] | None = None) -> tuple[list[list[Any]], Floats, Ints]:
+        """Run the hypotheses, for each one's new memory, its bounds, and the steps that it lasted."""
         values = np.empty((len(self._memories), block.steps, *self._values.shape[1:]))
         memories, lasted = [], []
-        for memory, out in zip(self._memories, values, strict=True):
-            restore(self._engine, memory)
-            lasted.append(self._engine.run(block, out))
+        for k, (memory, out) in enumerate(zip(self._memories, values, strict=True)):
+            if is_wanted := which is None or which[k]:
+                restore(self._engine, memory)
+            lasted.append(self._engine.run(block, out) if is_wanted else 0)
             memories.append(save(self._engine) if lasted[-1] == block.steps else [])
         return memories, values, np.array(lasted, dtype=np.int64)
 
@@ -157,16 +162,27 @@ class Hypotheses:
             self._keep(np.flatnonzero(lasted == block.steps))
         return done
 
-    def _split(self, row: Block, out: Floats) -> bool:
-        """At one row that may be wrong. False if no hypothesis is left."""
-        sensor, count, place = int(row.sensors[0]), len(self._memories), self._tally[_ROWS] % RECENT
-        self._stamps[place], self._rows[place] = row.stamps[0], (sensor, row.lines[0])
+    def _split(self, block: Block, step: int, row: int, lead: Block | None, out: Floats) -> bool:
+        """At one row that may be wrong. False if no hypothesis is left.
+
+        The `lead` is the step's motion and trusted rows, if they are still to be run.
+        """
+        sensor, count, place = int(block.sensors[row]), len(self._memories), self._tally[_ROWS] % RECENT
+        self._stamps[place], self._rows[place] = block.stamps[step], (sensor, block.lines[row])
         self._tally[_ROWS] += 1
-        believers, values, lasted = self._each(row)
+        rows, able = [own[row : row + 1] for own in block[3:]], self._budgets.can_spend(self._ledgers, sensor)
+        if lead:
+            rows = [*map(np.concatenate, zip(lead[3:], rows, strict=True))]
+        inputs = lead.inputs if lead else np.full_like(block.inputs[:1], np.nan)
+        believed = Block(block.stamps[step : step + 1], inputs, np.array([0, len(rows[0])]), *rows)
+        believers, values, lasted = self._each(believed)
+        if lead:
+            self._memories, moved, kept = self._each(lead, able)
+            self._values, able = moved[:, 0], kept.tolist()
         if self._sceptic:  # a row only narrows what was capped
             for k in range(count):
                 cap(values[k : k + 1], lasted[k : k + 1], self._rules.angles, self._values[k : k + 1])
-        alive = lasted.tolist() + self._budgets.can_spend(self._ledgers, sensor)
+        alive = lasted.tolist() + able
         self._memories = believers + self._memories
         self._values = np.concatenate([values[:, 0], self._values])
         self._ledgers = ledgers = np.concatenate([self._ledgers, self._ledgers])
@@ -178,7 +194,7 @@ class Hypotheses:
         self._merge()
         if not self._memories:
             return False
-        self._prove(slice(None), row.stamps[0])
+        self._prove(slice(None), block.stamps[step])
         unite(self._values[:, None], np.ones(len(self._values), dtype=np.int64), self._rules.angles, out)
         return True
 
