@@ -12,7 +12,9 @@ import pytest
 
 import uvar as uv
 from uvar.files.live import identity
+from uvar.tracking.beliefs import BeliefTracker, Collapse
 from uvar.tracking.live import replay
+from uvar.tracking.particles.engine import Particles
 
 ENGINES = ["sets", "box", "ekf", "ukf", "particle", "histogram"]
 POSTS = {"posts": {"post": ["a", "b", "7"], "x": [0.0, 6, 3], "y": [0.0, 1, 7]}}
@@ -295,6 +297,55 @@ def test_a_bad_row_changes_nothing(engine):
     for name, time, cells in rows[-5:]:
         live.add(name, cells, time)
     assert everything(live) == everything(fed(rows, engine))
+
+
+def crowd(count):
+    """Two stamps with that many readings each, of two sensors in turn."""
+    rng, rows = np.random.default_rng(0), []
+    for time in (0.0, 0.1):
+        rows += [("east", time, {"u": 0.0}), ("north", time, {"v": 0.0})]
+        for x, y, e in rng.uniform(-0.1, 0.1, (count // 2, 3)).tolist():
+            d = float(np.hypot(POSTS["posts"]["x"][0] - 2, POSTS["posts"]["y"][0] - 3))
+            rows += [
+                ("fix", time, {"x": 2 + x, "y": 3 + y, "k": 1.0}),
+                ("radio", time, {"post": "a", "d": d + e}),
+            ]
+    return rows
+
+
+@pytest.mark.parametrize("engine", ["ekf", "particle", "histogram"])
+def test_a_crowded_stamp_equals_track_and_runs_each_row_a_few_times(engine, monkeypatch):
+    rows, counts, run = crowd(40), [], BeliefTracker.run
+    whole = uv.track(robot(), as_log(rows), engine, **options(engine))
+
+    def counting(tracker, blocks, stride):
+        counts.extend(len(block.sensors) for block in blocks)
+        return run(tracker, blocks, stride)
+
+    monkeypatch.setattr(BeliefTracker, "run", counting)
+    live = fed(rows, engine)
+    assert result(live) == row_of(whole, 1)
+    assert sum(counts) < 3 * len(rows)
+
+
+def test_a_crowded_stamp_refuses_a_wild_row_and_lists_those_that_collapse_together(monkeypatch):
+    rows, weigh = crowd(12), Particles._weigh
+    live = fed(rows[:-2], "particle")
+    with pytest.raises(uv.InputError, match="collapsed"):
+        live.add("radio", {"post": "a", "d": 1e6}, 0.1)
+    assert everything(live) == everything(fed(rows[:-2], "particle"))
+
+    def frail(engine, block, own, *rest):
+        if len(own) > 10 and block.stamps[0]:
+            raise Collapse("too many")
+        weigh(engine, block, own, *rest)
+
+    monkeypatch.setattr(Particles, "_weigh", frail)
+    assert all(live.add(name, cells, time) for name, time, cells in rows[-2:])
+    assert result(live) == result(fed(rows[:-2], "particle"))
+    assert sorted(live.skipped) == [
+        f"{name}, row 11 could not be used with the other rows at its time" for name in ("fix", "radio")
+    ]
 
 
 def test_a_fault_in_a_quick_step_changes_nothing():

@@ -15,7 +15,7 @@ from uvar.models.entries import File, stem
 from uvar.models.system import System
 from uvar.tracking import stamps as times
 from uvar.tracking.ahead import spaced
-from uvar.tracking.live.journal import BEFORE, Stamp, seconds
+from uvar.tracking.live.journal import BEFORE, Row, Stamp, seconds
 from uvar.tracking.live.replay import Replay
 from uvar.tracking.rows import Skipped
 from uvar.tracking.timeline import EARLY, check_period
@@ -31,6 +31,7 @@ class Intake:
         moves = any(system.tape.nodes[own.slot].data != ("state", name) for name, own in formulas)
         self._counts_steps = not replay.journal.uses_dt and (bool(system.chain) or moves)
         self._assign(replay.journal.inputs)
+        replay.on_dropping = self._note_dropped
         float_stamp(0.0)  # to load it now
 
     def add(self, name: str, row: Any = None, time: Any = None) -> bool:
@@ -126,6 +127,10 @@ class Intake:
         self._clocks.setdefault(clock, feed.name)
         feed.count, feed.clock = feed.count + 1, clock
         return is_used
+
+    def _note_dropped(self, row: Row) -> None:
+        name = [*self._replay.journal.inputs, *self._system.sensors][row[1]]
+        self._skipped.note(f"{name}, row", "could not be used with the other rows at its time", [row[2]])
 
     def _check_period(self, stamp: Stamp) -> None:
         """A new stamp must be one period from its neighbour. One that is too late to use makes no step."""

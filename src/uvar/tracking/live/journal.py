@@ -86,6 +86,9 @@ class Journal:
             steps.append(Step(place, start, inputs, readings))
         return steps
 
+    def still(self, place: Place, readings: list[Row]) -> Step:
+        return Step(place, None, [math.nan] * 2 * len(self.columns), readings)
+
     def hold(self, place: Place, row: Row) -> Held:
         """An input's rows once this one has come. One that would stop every later step is refused now."""
         held = place.held[row[1]]

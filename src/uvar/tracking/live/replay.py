@@ -8,7 +8,7 @@ import math
 import operator
 import sys
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -24,6 +24,7 @@ from uvar.tracking.tracker import STEPS_A_CALL, Tracker
 
 LISTED = 1000  # of the conflicts, and of the outliers; earlier ones are only counted
 SPACING = 16  # steps between the checkpoints that are kept
+CROWD = 4  # rows at one stamp, after which a belief tries each new one by itself
 WAITING = -1  # the status before the first step
 STAMP = operator.itemgetter(0)  # of a row
 
@@ -54,14 +55,18 @@ class Replay:
         self._window = span.real, span.imag
         # A set engine refuses no row, so it can wait for all the rows of a stamp.
         self._can_wait = isinstance(tracker, Tracker)
+        self._tried: list[Sequence[Row]] = []  # rows that the tracker has taken in only one at a time
+        self.on_dropping: Callable[[Row], None] = lambda row: None  # one of those
         self._rehearse()
 
     def add(self, rows: Sequence[Row]) -> bool:
         """They share a stamp. False if that is too late. If this raises, nothing has changed."""
         stamp = rows[0][0]
-        if stamp > self.newest:
+        if self._try(rows):
+            return True
+        if stamp > self.newest or self._tried:
             self.catch_up()
-        elif self.is_too_late(stamp):
+        if stamp < self.newest and self.is_too_late(stamp):
             return False
         try:
             for row in rows:
@@ -85,8 +90,42 @@ class Replay:
         return False
 
     def catch_up(self) -> None:
-        if not self.is_behind:
-            return
+        while self._tried:
+            self.rewind()
+            try:
+                self._run_pending()
+                self._tried = []
+            except InputError:
+                last = self._tried.pop()
+                self.rows = [row for row in self.rows if row not in last]
+                self.on_dropping(last[0])
+        if self.is_behind:
+            self._run_pending()
+
+    def _try(self, rows: Sequence[Row]) -> bool:
+        """Accept readings that a belief can take on top of a crowded step, and leave the step for later.
+
+        To run it again for each would take quadratic time.
+        """
+        place, (stamp, source, _, _) = self.place, rows[0]
+        is_crowded = len(self.rows) >= CROWD and self.rows[-CROWD][0] == stamp == place.stamp == self.newest
+        if self._can_wait or source < len(place.held) or not (is_crowded and place.has_started):
+            return False
+        self.is_behind = True
+        try:
+            self._run([self.journal.still(place, [*rows])])
+        except BaseException as error:
+            self.rewind()
+            if isinstance(error, InputError):  # the whole step has the last word
+                return False
+            raise
+        self._tried.append(rows)
+        self.status = WAITING
+        for row in rows:
+            bisect.insort(self.rows, row)
+        return True
+
+    def _run_pending(self) -> None:
         steps = self._pending()
         # The last step is run by itself, as more rows are likely to join it.
         cuts = [*range(0, len(steps) - 1, SPACING), len(steps) - 1, len(steps)] if steps else []
@@ -125,7 +164,7 @@ class Replay:
     def _rehearse(self) -> None:
         """Compile or load the kernels now, and not while a robot is moving."""
         place = dataclasses.replace(self.place, stamp=(0.0, 0.0), count=1)
-        still = [Step(place, None, [math.nan] * 2 * len(self.journal.columns), [])]
+        still = [self.journal.still(place, [])]
         if isinstance(self.tracker, Tracker):
             self.tracker.rehearse(self.journal.block(still))
             self.tracker.memory()
