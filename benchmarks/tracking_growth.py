@@ -7,6 +7,7 @@ but a command's are those of its whole process.
 """
 
 import functools
+import gc
 import itertools
 import os
 import subprocess
@@ -89,6 +90,12 @@ def rod(rows=200, states=2, sensors=1, at_once=1, conflicts=0):
     return model, log
 
 
+def doubted(rows, states=4):
+    """The ring, with a budget for its one wrong row in a hundred."""
+    model, log = rod(rows, states, conflicts=rows // 100)
+    return model | {"outliers": {"probe0": {"at_most": 2, "of": 20}}}, log
+
+
 def written(folder, model, log):
     """The model file, and the log's folder beside it."""
     (folder / "model.toml").write_text(tomlkit.dumps(model))
@@ -134,6 +141,8 @@ def run(job, folder, log):
         command(" ".join(words), folder)
     elif first == "trajectory":
         uv.trajectory(model, rows)
+    elif first == "calibrate":
+        uv.calibrate(model, rows, options["truth"])
     elif first == "Filter":
         live(*words, folder, log)
     else:
@@ -158,10 +167,15 @@ CASES = [
     (functools.partial(rod, 50), "states", 4, 3, [*ENGINES, "kalman", *WHOLE, *VIEWS, "trajectory"]),
     (functools.partial(rod, 50, 4), "sensors", 10, 1, [*ENGINES, *WHOLE, *VIEWS, "trajectory"]),
     (functools.partial(robot, 20), "at_once", 50, 1, [*ENGINES, *WHOLE, "sets report", "trajectory"]),
-    (functools.partial(robot, 10), "at_once", 5, 1, ["Filter particle"]),
+    (functools.partial(robot, 10), "at_once", 20, 1, ["Filter particle"]),
+    (functools.partial(robot, 2), "at_once", 5, 1, ["Filter histogram"]),
     (functools.partial(rod, 10, 4), "at_once", 100, 1, [*SETS, "kalman", *WHOLE, "trajectory"]),
     (robot, "landmarks", 2000, 1, ["sets", "ekf", *VIEWS, "Filter sets"]),
     (functools.partial(robot, 4000), "conflicts", 10, 1, [*SETS, *WHOLE[:2], "sets report", "Filter sets"]),
+    (doubted, "rows", 100, 1, [*SETS, "kalman", "particle", "sets smooth", "Filter sets"]),
+    (functools.partial(doubted, 50), "states", 2, 3, ["sets"]),
+    (robot, "rows", 600, 1, ["calibrate"]),
+    (doubted, "rows", 600, 1, ["calibrate"]),
     (functools.partial(rod, 2000, 4), "conflicts", 10, 1, [*SETS, *WHOLE[:2]]),
 ]
 
@@ -169,6 +183,7 @@ CASES = [
 def timed(job, model, log):
     with tempfile.TemporaryDirectory() as name:
         written(folder := Path(name), model, log)
+        gc.freeze()  # or a collection of all that is loaded would fall on some short run
         start = time.process_time() + sum(os.times()[2:4])
         run(job, folder, log)
         return time.process_time() + sum(os.times()[2:4]) - start
