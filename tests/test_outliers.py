@@ -154,6 +154,35 @@ def test_a_linear_system_against_every_choice_of_wrong_rows(monkeypatch):
         assert np.all(np.hstack([run.lo, -run.hi]) <= np.array(exact) + 1e-9) and named(run) <= wrong
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_trusted_and_doubted_rows_at_one_step_against_every_choice(seed):
+    """Each step has a trusted row and two in doubt. With no drift, a choice is a program in the start."""
+    rng, steps = np.random.default_rng(seed), 4
+    rows = {"u": C, "z": np.array([0, 0.25]), "y": np.array([1, -1])}
+
+    def sensor(c):
+        return lambda x: c @ x + uv.Box(-0.5, 0.5)
+
+    sensors = {name: sensor(c) for name, c in rows.items()}
+    outliers = {"u": budget(1), "y": budget(1, 3)}
+    system = uv.System(uv.Box([-5, -5], [5, 5]), lambda x: A @ x, sensors, outliers=outliers)
+    maps = np.array([np.linalg.matrix_power(A, k) for k in range(steps)])
+    log = {name: c @ maps @ [2, 1] + rng.uniform(-0.5, 0.5, steps) for name, c in rows.items()}
+    log["y"][seed] += 9
+    log["u"][1] -= 1
+    run = uv.track(system, log)
+    for k in range(1, steps + 1):
+        found = []
+        for u, y in itertools.product(choices(k, 1), choices(k, 1, 3)):
+            used = [(n, j) for n in rows for j in range(k) if j not in {"u": u, "y": y}.get(n, ())]
+            a, b = np.array([rows[n] @ maps[j] for n, j in used]), np.array([log[n][j] for n, j in used])
+            sides, goals = (np.vstack([a, -a]), np.append(b, -b) + 0.5), [*maps[k - 1], *-maps[k - 1]]
+            if not linprog(goals[0], *sides, bounds=(-5, 5)).status:
+                found.append([linprog(goal, *sides, bounds=(-5, 5)).fun for goal in goals])
+        np.testing.assert_allclose([*run.lo[k - 1], *-run.hi[k - 1]], np.min(found, axis=0), atol=1e-6)
+    assert ("y", seed) in named(run) and not run.conflicts
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_long_linear_logs_keep_the_truth(seed):
     rng = np.random.default_rng(seed)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from uvar.calibration.reference import Build, Guess, Reader
+from uvar.calibration.reference import Build, Ekf, Guess
 from uvar.compiled import Floats
 
 SPANS = 24
@@ -19,13 +19,13 @@ SILENT, CONFOUNDED = "the log says nothing of it", "the log cannot tell it from 
 
 
 def refit(
-    reader: Reader, guess: Guess, names: Sequence[str], free: Collection[str]
+    ekf: Ekf, guess: Guess, names: Sequence[str], free: Collection[str]
 ) -> tuple[Guess, dict[str, float], dict[str, str]]:
     """A Newton step in the `free` ones of `names`, and in the others that are surely wrong.
 
     Returns the new guess; for each name that it fits, a change that just matters; and why others cannot be.
     """
-    surface = _Surface(reader, guess, names)
+    surface = _Surface(ekf, guess, names)
     reasons = {name: SILENT for name in names if name not in surface.slopes}
     own = [name for name in surface.slopes if name in guess.constants]
     for name in own:
@@ -50,7 +50,7 @@ def refit(
         step = np.linalg.solve(surface.bends(chosen), [surface.slopes[name].sum() for name in chosen])
         for share in 0.5 ** np.arange(6):
             moved = surface.moved(dict(zip(chosen, share * step, strict=True)))
-            if reader.likelihoods(moved)[0] > surface.level.sum():
+            if ekf.likelihoods(moved)[0] > surface.level.sum():
                 return moved, units, reasons
     return guess, units, reasons
 
@@ -76,8 +76,8 @@ def _alike(a: Floats, b: Floats) -> bool:
 class _Surface:
     """The log-likelihood of each span near a guess, by differences. Each name has a unit to suit it."""
 
-    def __init__(self, reader: Reader, guess: Guess, names: Sequence[str]) -> None:
-        self._reader, self._guess, self.units = reader, guess, dict[str, float]()
+    def __init__(self, ekf: Ekf, guess: Guess, names: Sequence[str]) -> None:
+        self._ekf, self._guess, self.units = ekf, guess, dict[str, float]()
         self._values = {name: noise.mean for name, noise in guess.noises.items()} | guess.constants
         self.level, self.slopes, self._own = self._at({}), dict[str, Floats](), dict[str, float]()
         self._across = functools.cache(lambda a, b: self._fall({a: 1, b: 1})[0])
@@ -122,7 +122,7 @@ class _Surface:
         return pull**2 / bend / 2 + 1e-300, pull / math.sqrt(max(bend, SPANS * slopes.var(ddof=1)))
 
     def _at(self, steps: dict[str, float]) -> Floats:
-        return self._reader.likelihoods(self.moved(steps), SPANS)
+        return self._ekf.likelihoods(self.moved(steps), SPANS)
 
     def _fall(self, steps: dict[str, float]) -> tuple[np.float64, Floats]:
         """The second difference, negated, and each span's first."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from uvar.calibration.constants import SILENT, refit, shapes_the_path
 from uvar.calibration.recording import Recording
-from uvar.calibration.reference import HALF_WIDTH, TRUTH, Build, Guess, Reader, first_guess, jitter
+from uvar.calibration.reference import HALF_WIDTH, TRUTH, Build, Ekf, Guess, first_guess, jitter
 from uvar.calibration.residuals import MOTION, Errors, errors_along, wild_rows, without
 from uvar.compiled import Flags, Floats
 from uvar.solvers.angles import wrapped
@@ -39,18 +39,18 @@ def estimate(
     """The `forced` constants are fitted even if they seem right. An `earlier` fit is a place to start."""
     system, count = build({}), len(recording.block.sensors)
     vague = first_guess(system, constants, recording)
-    hidden = [name for name, known in zip(system.states, recording.known, strict=False) if not known]
+    hidden = recording.hidden(system)
     guess, free = vague, dict[str, float]()
     if earlier:
         guess, free = earlier.guess._replace(noises=vague.noises | earlier.guess.noises), earlier.units
     useful = [name for name in constants if shapes_the_path(build, vague.constants, name)]
     reasons, is_settled = dict[str, str](), False
     # Where the truth has every state, the readings have no say in the path that they are judged against.
-    reader = Reader(build, recording, np.full(count, bool(hidden)))
+    ekf = Ekf(build, recording, np.full(count, bool(hidden)))
     for turn in range(ROUNDS + 1):
-        guess = _started(reader, guess, vague, hidden, search=not earlier and turn < 2)
-        guess = guess if turn or earlier else _wide_enough(reader, guess)
-        path = reader.run(guess, smooth=True)[:, :, ESTIMATE]
+        guess = _started(ekf, guess, vague, hidden, search=not earlier and turn < 2)
+        guess = guess if turn or earlier else _wide_enough(ekf, guess)
+        path = ekf.run(guess, smooth=True)[:, :, ESTIMATE]
         errors = errors_along(build(guess.constants), guess, recording, path)
         wild = wild_rows(errors, recording)
         errors = without(errors, wild)
@@ -66,11 +66,11 @@ def estimate(
                 np.nanmean((wrapped(misses) if system.angles[k] else misses) ** 2)
             )
         guess = guess.having("sigma", {name: max(size, guess.sigma(name)) for name, size in sizes.items()})
-        reader = Reader(build, recording, ~wild & bool(hidden))
+        ekf = Ekf(build, recording, ~wild & bool(hidden))
         varied = [n for n in guess.noises if n.startswith(TRUTH) or (n in seen and n not in aside)]
-        guess = _likeliest(reader, guess, varied, FACTORS[2 * bool(turn or earlier) :])
+        guess = _likeliest(ekf, guess, varied, FACTORS[2 * bool(turn or earlier) :])
 
-        whole = Reader(build, recording, ~wild)
+        whole = Ekf(build, recording, ~wild)
         before = whole.likelihoods(guess)[0]
         guess, units, reasons = refit(whole, guess, [*useful, *seen], [*free, *forced])
         # What has moved once stays fitted, as the errors are measured with its new value.
@@ -88,21 +88,21 @@ def _size(guess: Guess, name: str, parts: list[Errors]) -> float:
     return guess.sigma(name) * (math.sqrt(squares / shares) or 1)
 
 
-def _wide_enough(reader: Reader, guess: Guess) -> Guess:
+def _wide_enough(ekf: Ekf, guess: Guess) -> Guess:
     """From sigmas that are far too small, a search would put every error down to the truth's jitter."""
     names = [name for name in guess.noises if not name.startswith(TRUTH)]
     for group in (names, *([name] for name in names)):
         trials = [
             guess.having("sigma", {name: guess.sigma(name) * 100.0**k for name in group}) for k in range(7)
         ]
-        levels = np.array([reader.likelihoods(trial)[0] for trial in trials])
+        levels = np.array([ekf.likelihoods(trial)[0] for trial in trials])
         guess = trials[np.argmax(levels >= levels.max() - WORTHWHILE)]
     return guess
 
 
-def _likeliest(reader: Reader, guess: Guess, names: list[str], factors: tuple[float, ...]) -> Guess:
+def _likeliest(ekf: Ekf, guess: Guess, names: list[str], factors: tuple[float, ...]) -> Guess:
     """A compass search, which needs no scale and minds no flat stretch."""
-    best = reader.likelihoods(guess)[0]
+    best = ekf.likelihoods(guess)[0]
     for factor in factors:
         moving = names
         for _ in range(8):
@@ -110,7 +110,7 @@ def _likeliest(reader: Reader, guess: Guess, names: list[str], factors: tuple[fl
             for name in moving:
                 for change in (1 / factor, factor):
                     trial = guess.having("sigma", {name: guess.sigma(name) * change})
-                    if (level := reader.likelihoods(trial)[0]) > best + WORTHWHILE:
+                    if (level := ekf.likelihoods(trial)[0]) > best + WORTHWHILE:
                         guess, best = trial, level
                         moved.append(name)
                         break
@@ -118,7 +118,7 @@ def _likeliest(reader: Reader, guess: Guess, names: list[str], factors: tuple[fl
     return guess
 
 
-def _started(reader: Reader, guess: Guess, vague: Guess, hidden: list[str], search: bool) -> Guess:
+def _started(ekf: Ekf, guess: Guess, vague: Guess, hidden: list[str], search: bool) -> Guess:
     """A tangent needs a good start, so the states that the truth lacks take theirs from the smoother."""
 
     def at(name: str, mean: float, sigma: float) -> Guess:
@@ -130,9 +130,9 @@ def _started(reader: Reader, guess: Guess, vague: Guess, hidden: list[str], sear
         if state.mean is not None and state.sigma:
             means = state.mean + state.sigma * np.linspace(-7 / 8, 7 / 8, 8)
             trials = [at(name, mean, state.sigma / 8) for mean in means] + [guess] * (not state.angle)
-            guess = max(trials, key=lambda trial: reader.likelihoods(trial)[0])
+            guess = max(trials, key=lambda trial: ekf.likelihoods(trial)[0])
     for _ in range(1 + search if hidden else 0):
-        first: Floats = reader.run(guess, smooth=True)[0]
+        first: Floats = ekf.run(guess, smooth=True)[0]
         for row, (name, state) in zip(first, vague.states.items(), strict=True):
             if name in hidden and np.isfinite(row).all():
                 widest = math.inf if state.sigma is None else state.sigma / (8 if state.angle else 1)

@@ -11,8 +11,8 @@ import numpy as np
 from uvar.calibration import limits, tuning
 from uvar.calibration.estimation import Estimate, estimate
 from uvar.calibration.recording import Recording
-from uvar.calibration.reference import Build, Reader, family, with_noises
-from uvar.calibration.result import HELD, Calibration, Check, listed
+from uvar.calibration.reference import Build, Ekf, family, with_noises
+from uvar.calibration.result import FITTED_SHARE, HELD, Calibration, Check, listed
 from uvar.compiled import Flags, Floats
 from uvar.errors import InputError
 from uvar.models.entries import Noise, Outliers
@@ -21,13 +21,12 @@ from uvar.tracking import stamps as times
 from uvar.tracking.loop import HI, LO
 from uvar.tracking.tracker import CONFLICT, Tracker
 
-FITTED_SHARE = 2 / 3
 # Windows for the motion's errors and factors on all bounds, tried in turn until tracking holds the truth.
 RUNGS = ((limits.WINDOW, 1), (limits.WINDOW // 4, 1.03), (1, 1.1), (1, 1.3), (1, 2))
 WINDOWS = 150  # the fewest that a log is cut into, as the largest of fewer says little
 SHORTEST = 4  # of a window; a log too short for that cannot tell jitter from the motion's errors
-ENOUGH = 0.9998
-MARGINS = 1, 6
+ENOUGH = 0.9998  # the share of steps that a rung must hold, which leaves room for `HELD` on other logs
+MARGINS = 1, 6  # the least and the most, as `limits.reach` counts them
 
 
 class Fit(NamedTuple):
@@ -45,11 +44,14 @@ def against_truth(
     """Its `system` is still the old one."""
     with np.errstate(all="ignore"):
         fit, held_out, whole = _fit_and_check(build, recording, constants, forced)
-    system, found, window, factor = build({}), fit.estimate, fit.window, RUNGS[fit.rung][1]
-    block = found.recording.block
-    lines = {
-        name: block.lines[found.wild & (block.sensors == k)].tolist() for k, name in enumerate(system.sensors)
-    }
+    system, block, wild = build({}), fit.estimate.recording.block, fit.estimate.wild
+    lines = {name: block.lines[wild & (block.sensors == k)].tolist() for k, name in enumerate(system.sensors)}
+    found = fit.constants, fit.noises, fit.outliers, {name: own for name, own in lines.items() if own}
+    return Calibration(system, held_out, *found, whole=whole, notes=_notes(system, recording, fit, constants))
+
+
+def _notes(system: System, recording: Recording, fit: Fit, constants: Collection[str]) -> list[str]:
+    found, window, factor = fit.estimate, fit.window, RUNGS[fit.rung][1]
     notes = [f"Kept {name}, as {why}." for name, why in found.reasons.items() if name in constants]
     notes += [
         f"Kept {name}, as the log shows too few of its errors."
@@ -63,7 +65,7 @@ def against_truth(
             )
     if recording.spikes:
         notes.append(f"Spikes in the truth, left out: {listed(recording.spikes)}.")
-    if hidden := [name for name, known in zip(system.states, recording.known, strict=False) if not known]:
+    if hidden := recording.hidden(system):
         notes.append(f"The truth has no {', '.join(hidden)}: estimated from the log, and not validated.")
     if averaged := [name for name in fit.noises if window > 1 and limits.is_averaged(found, name)]:
         notes.append(
@@ -77,10 +79,7 @@ def against_truth(
     factors = {name: (noise.sigma or 0) / found.guess.sigma(name) for name, noise in fit.noises.items()}
     if tuned := [f"{name} by {float(f'{k:.2g}'):g}" for name, k in factors.items() if not 0.8 < k < 1.25]:
         notes.append(f"For an ekf that is accurate and honest, sigmas were multiplied: {', '.join(tuned)}.")
-    wild = {name: own for name, own in lines.items() if own}
-    return Calibration(
-        system, held_out, fit.constants, fit.noises, fit.outliers, wild, whole=whole, notes=notes
-    )
+    return notes
 
 
 def _fit_and_check(
@@ -105,7 +104,7 @@ def _fit_and_check(
     gated = [name in {**build({}).outliers, **fit.outliers} for name in build({}).sensors]
     rows = ~(whole.wild & np.array([*gated, False])[covered.block.sensors])
     with contextlib.suppress(InputError):  # an EKF that cannot follow the log must not cost the bounds
-        out = Reader(build, covered, rows, reads_truth=False).run(guess)
+        out = Ekf(build, covered, rows, reads_truth=False).run(guess)
         inside = _inside(build({}), covered.truth, out)[split - start :][covered.covered[split - start :]]
         held_out = held_out._replace(ekf_inside=float(inside.mean()))
     if _holds(held_out) and _holds(run.check(slice(start, split))):

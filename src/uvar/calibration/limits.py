@@ -93,14 +93,12 @@ def averaged(fit: Estimate, own: Errors, window: int) -> tuple[Floats, float]:
         result: Floats = totals[stops[starts]] - totals[starts]
         return result
 
-    lengths = sums(weights)
     whole = sums(np.ones(len(values))) > 0.75 * (stops[starts] - starts)
     if not whole.any():
         return values[:0], 0
-    lengths = lengths[whole]
-    return sums(weights * values)[whole] / lengths, float(
-        np.mean(sums(weights**2 * variances)[whole] / lengths**2)
-    )
+    lengths = sums(weights)[whole]
+    variance = np.mean(sums(weights**2 * variances)[whole] / lengths**2)
+    return sums(weights * values)[whole] / lengths, float(variance)
 
 
 def budgets(system: System, fit: Estimate) -> dict[str, Outliers]:
@@ -129,8 +127,6 @@ def outward(within: Bounds) -> Bounds:
     if not 0 < within[1] - within[0] < math.inf:
         return within
     digits = 2 - math.floor(math.log10((within[1] - within[0]) / 2))
-    within = float(within[0]), float(within[1])
-    lo, hi = (round(end, digits) for end in within)
-    return round(lo - 10.0**-digits * (lo > within[0]), digits), round(
-        hi + 10.0**-digits * (hi < within[1]), digits
-    )
+    lo, hi = (round(float(end), digits) for end in within)
+    lo, hi = lo - 10.0**-digits * bool(lo > within[0]), hi + 10.0**-digits * bool(hi < within[1])
+    return round(lo, digits), round(hi, digits)

@@ -50,6 +50,10 @@ class Recording(NamedTuple):
         """The states and outputs that the truth has."""
         return np.asarray(~np.all(np.isnan(self.truth[self.sampled]), axis=0))
 
+    def hidden(self, system: System) -> list[str]:
+        """The states that the truth lacks."""
+        return [name for name, known in zip(system.states, self.known, strict=False) if not known]
+
     @property
     def spacing(self) -> float:
         """The usual time between two samples of the truth."""

@@ -64,7 +64,7 @@ def with_noises(system: System, noises: Mapping[str, Noise]) -> System:
     return made
 
 
-class Reader:
+class Ekf:
     """Runs the EKF over the truth, if it is to be read, and some of a recording's rows."""
 
     def __init__(self, build: Build, recording: Recording, rows: Flags, reads_truth: bool = True) -> None:
@@ -133,7 +133,7 @@ def first_guess(system: System, constants: Mapping[str, float], recording: Recor
             mean = noise.mean if is_inside else sum(noise.within) / 2 if width < math.inf else 1.0
             noises[name] = dataclasses.replace(noise, mean=mean, sigma=sigma, over=over, law=None)
     for name, state in system.states.items():
-        lo, hi = max(state.within[0], state.always[0]), min(state.within[1], state.always[1])
+        lo, hi = state.first
         middle, spread = state.mean, state.sigma
         if state.angle and hi - lo >= math.tau:
             lo, hi = -math.pi, math.pi

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from uvar.models.entries import Noise, Outliers
 from uvar.models.system import System
 
+FITTED_SHARE = 2 / 3  # of a log. The rest is held out
 HELD, HONEST = 0.999, 0.95  # the shares of steps that must hold the truth, under bounds and under the EKF
 
 

@@ -7,10 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uvar.calibration.fitting import FITTED_SHARE
 from uvar.calibration.limits import outward, scaled
 from uvar.calibration.reference import family, with_noises
-from uvar.calibration.result import Calibration, Check
+from uvar.calibration.result import FITTED_SHARE, Calibration, Check
 from uvar.errors import InputError
 from uvar.inference.contradictions import is_impossible
 from uvar.inference.problem import Problem

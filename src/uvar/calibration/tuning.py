@@ -9,7 +9,7 @@ from scipy import special
 
 from uvar.calibration.estimation import Estimate
 from uvar.calibration.limits import BLOCKS, WINDOW, averaged, fitted_noises, reach
-from uvar.calibration.reference import HALF_WIDTH, Build, Reader, first_guess
+from uvar.calibration.reference import HALF_WIDTH, Build, Ekf, first_guess
 from uvar.calibration.residuals import MOTION
 from uvar.calibration.result import HONEST
 from uvar.compiled import Floats
@@ -39,7 +39,7 @@ class _Trial(NamedTuple):
 def sigmas(build: Build, fit: Estimate) -> Sigmas:
     """First their ratios, for accuracy, and then their scale."""
     recording, system = fit.recording, build({})
-    reader = Reader(build, recording, ~fit.wild, reads_truth=False)
+    ekf = Ekf(build, recording, ~fit.wild, reads_truth=False)
     steps = np.flatnonzero(recording.covered)
     if not recording.known[: len(system.states)].all():
         steps = steps[len(steps) // 4 :]  # the start is then a guess, for which no sigma is to blame
@@ -47,7 +47,7 @@ def sigmas(build: Build, fit: Estimate) -> Sigmas:
     def tried(own: Sigmas, factor: float = 1, only: str | None = None) -> _Trial:
         own = {name: sigma * (factor if only in (None, name) else 1) for name, sigma in own.items()}
         try:
-            out = reader.run(fit.guess.having("sigma", own))[steps]
+            out = ekf.run(fit.guess.having("sigma", own))[steps]
         except InputError:  # it strayed to where a formula has no value, such as outside a map
             return _Trial(own, math.inf, np.zeros(0))
         misses = recording.truth[steps] - out[:, :, ESTIMATE]

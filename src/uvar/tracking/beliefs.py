@@ -14,11 +14,11 @@ import numpy as np
 from uvar.compiled import Floats
 from uvar.errors import InputError
 from uvar.models.entries import stem
-from uvar.models.generative import Generative
+from uvar.models.generative import HALF, Generative
 from uvar.models.system import System
-from uvar.tape.graph import Curve, NamedCurve
+from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tracking import stamps as times
-from uvar.tracking.blocks import Block
+from uvar.tracking.blocks import Block, motion_columns
 from uvar.tracking.tracker import CONFLICT, PROBABLE, STEPS_A_CALL, Conflict, Outlier, Piece
 
 COVERAGE = 0.99  # of each state's interval
@@ -94,6 +94,24 @@ def default_engine(system: System, curves: Mapping[NamedCurve, Curve]) -> str:
         model = Generative(system, curves)
         _defaults[system] = "particle" if not model.is_gaussian else "kalman" if model.is_linear else "ekf"
     return _defaults[system]
+
+
+def known_slots(model: Generative, columns: Iterable[str]) -> list[int]:
+    return [model.tape.variable(Variable("known", name)) for name in columns]
+
+
+def input_slots(model: Generative) -> list[int]:
+    """Of the columns that `input_values` gives."""
+    return known_slots(model, [mark + name for mark in ("", HALF) for name in motion_columns(model.system)])
+
+
+def input_values(block: Block) -> Floats:
+    """For each step, the middle of every input and then half the width of each."""
+    return np.hstack([middles(block.inputs), block.inputs[..., 1] / 2 - block.inputs[..., 0] / 2])
+
+
+def middles(ranges: Floats) -> Floats:
+    return np.asarray(ranges[..., 0] / 2 + ranges[..., 1] / 2)
 
 
 def refuse_unbounded_start(model: Generative, cover: str) -> None:

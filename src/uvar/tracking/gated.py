@@ -13,7 +13,7 @@ from uvar.models.system import System
 from uvar.solvers.angles import wrapped
 from uvar.tape.graph import Curve, NamedCurve, Variable
 from uvar.tape.laws import Mechanism
-from uvar.tracking.beliefs import Belief, Collapse, Memory
+from uvar.tracking.beliefs import Belief, Collapse, Memory, middles
 from uvar.tracking.blocks import Block, sensor_columns
 from uvar.tracking.gate import arrive, has_budget, open_gate, reject
 
@@ -96,7 +96,7 @@ class Gated:
     def _try(self, block: Block, step: int, row: int, out: Floats) -> list[int]:
         """Returns the row as `run` would, if it is left out."""
         alone = _still(block, step, slice(row, row + 1))
-        sensor, known = block.sensors[row], block.known[row, :, 0] / 2 + block.known[row, :, 1] / 2
+        sensor, known = block.sensors[row], middles(block.known[row])
         present = ~np.isnan(known[: self._readings[sensor]])
         if not (arrive(self._gate.ledgers[sensor]) and present.any()):
             return [row] * len(self._pass(alone, out, step))

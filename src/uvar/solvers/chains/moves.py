@@ -167,7 +167,5 @@ def _triangulate(table: Floats, states: int) -> None:
             if length > TINY:
                 a, b = a / length, b / length
                 for s in range(table.shape[1]):
-                    table[k, s], table[i, s] = (
-                        a * table[k, s] + b * table[i, s],
-                        a * table[i, s] - b * table[k, s],
-                    )
+                    x, y = table[k, s], table[i, s]
+                    table[k, s], table[i, s] = a * x + b * y, a * y - b * x

@@ -6,10 +6,11 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints, inlined, internal, kernel
 from uvar.interval.rounding import centre, least, most
+from uvar.solvers.chains.certificates import support
 from uvar.solvers.chains.rows import Chain, copy, is_present, is_still, span, widened
 from uvar.solvers.chains.settling import Work, settle
 from uvar.solvers.chains.summary import Pool, carry
-from uvar.solvers.chains.window import FIRST, FOCUS, LAST, Window, build, support
+from uvar.solvers.chains.window import FIRST, FOCUS, LAST, Window, build
 
 MAX_VARIABLES = 32
 MAX_READINGS = 256  # rows of a stage, beside its motion

@@ -16,9 +16,7 @@ FAR = 2.0**400  # beyond this counts as unbounded, so that TINY covers a product
 class Chain(NamedTuple):
     rows: Floats  # [stage, row, entry]
     boxes: Floats  # [stage, variable, lo or hi]
-    centres: (
-        Floats  # [stage, variable]: a trajectory well inside the set, as a guide to what is worth keeping
-    )
+    centres: Floats  # [stage, variable]: a path well inside the set, as a guide to what is worth keeping
     states: int  # the leading variables. The others are noises, which are fresh at each stage
 
 

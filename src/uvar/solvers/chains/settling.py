@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from uvar.compiled import Floats, inlined, internal
 from uvar.interval.rounding import INF, least, most
+from uvar.solvers.chains.certificates import pull, support
 from uvar.solvers.chains.rows import Chain, is_present, reach
 from uvar.solvers.chains.summary import Pool
-from uvar.solvers.chains.window import FIRST, FOCUS, LAST, STARRED, Window, build, find_centres, pull, support
+from uvar.solvers.chains.window import FIRST, FOCUS, LAST, STARRED, Window, build, find_centres
 
 _HUGE = 2.0**200
 _LOOSE = 1e6  # a box this many times the size of another would spoil its digits

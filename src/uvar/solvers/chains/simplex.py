@@ -42,20 +42,9 @@ class Simplex(NamedTuple):
     def sized(rows: int, columns: int) -> "Simplex":
         shapes = (rows, columns), (columns, rows), (PRICE + 1, rows + columns), (FACTOR + 1, columns)
         holders, basic, chosen = np.zeros((3, columns), np.int64)
-        arrays = [aligned(*shape) for shape in (*shapes, (columns, columns))]
-        matrix, transposed, items, slots, tableau = arrays
-        return Simplex(
-            np.zeros(3, np.int64),
-            matrix,
-            transposed,
-            items,
-            slots,
-            holders,
-            basic,
-            tableau,
-            chosen,
-            2 * (rows + columns),
-        )
+        matrix, transposed, items, slots = (aligned(*shape) for shape in shapes)
+        counts, tableau, patience = np.zeros(3, np.int64), aligned(columns, columns), 2 * (rows + columns)
+        return Simplex(counts, matrix, transposed, items, slots, holders, basic, tableau, chosen, patience)
 
 
 @inlined
@@ -65,7 +54,7 @@ def add_lanes(total: Floats, factor: float, terms: Floats, count: int) -> None:
 
 
 @internal
-def combine(total: Floats, width: int, matrix: Floats, which: Ints, factors: Floats, count: int) -> None:
+def _add_rows(total: Floats, width: int, matrix: Floats, which: Ints, factors: Floats, count: int) -> None:
     """Add multiples of some rows of a matrix."""
     for k in range(0, width, WIDTH):
         part = load(total, k)
@@ -86,7 +75,7 @@ def start(lp: Simplex) -> None:
         at = hi if cost > 0 else lo if cost < 0 else 0.5 * lo + 0.5 * hi
         slots[FLOOR, j], slots[CEILING, j], slots[AT, j], items[VALUE, j], lp.holders[j] = lo, hi, at, at, j
         lp.chosen[j] = j
-    combine(items[VALUE, columns:], rows, lp.transposed, lp.chosen, slots[AT], columns)
+    _add_rows(items[VALUE, columns:], rows, lp.transposed, lp.chosen, slots[AT], columns)
 
 
 @internal
@@ -102,10 +91,8 @@ def climb(lp: Simplex) -> tuple[int, float]:
         worst = lanes.spread(MAX)
         for k in range(0, count, WIDTH):
             value = load(items[VALUE], k)
-            below, above = (
-                lanes.subtract(value, load(items[LO], k)),
-                lanes.subtract(load(items[HI], k), value),
-            )
+            below = lanes.subtract(value, load(items[LO], k))
+            above = lanes.subtract(load(items[HI], k), value)
             margin = lanes.multiply(lanes.least(below, above), load(items[PRICE], k))
             worst = lanes.least(lanes.placed(margin, k), worst)
         item = min(lanes.place_of_least(worst), count - 1)
@@ -135,7 +122,7 @@ def _express(lp: Simplex, item: int) -> None:
         for b in range(lp.counts[BASIC]):
             j = uint64(lp.basic[b])
             pivot[j], lp.slots[FACTOR, b] = 0.0, source[j]
-        combine(pivot, columns, lp.tableau, lp.basic, lp.slots[FACTOR], lp.counts[BASIC])
+        _add_rows(pivot, columns, lp.tableau, lp.basic, lp.slots[FACTOR], lp.counts[BASIC])
 
 
 @inlined
@@ -182,7 +169,7 @@ def _move(lp: Simplex, crossed: int) -> None:
             values[s] += move
             lp.basic[basic + moved], factors[basic + moved] = s, move
             moved += 1
-    combine(values[lp.counts[COLUMNS] :], lp.counts[ROWS], lp.transposed, lp.basic, factors, basic + moved)
+    _add_rows(values[lp.counts[COLUMNS] :], lp.counts[ROWS], lp.transposed, lp.basic, factors, basic + moved)
 
 
 @inlined

@@ -10,17 +10,25 @@ from uvar.compiled import Floats, Ints
 from uvar.distributions.weighted import Samples
 from uvar.errors import InputError, suggest
 from uvar.models.entries import UNBOUNDED, stem
-from uvar.models.generative import HALF, Generative
+from uvar.models.generative import Generative
 from uvar.models.system import System
 from uvar.solvers.angles import wrapped
 from uvar.tape.evaluation import at_points
-from uvar.tape.graph import Curve, NamedCurve, Variable
+from uvar.tape.graph import Curve, NamedCurve
 from uvar.tape.laws import Mechanism
 from uvar.tracking import stamps as times
-from uvar.tracking.beliefs import COVERAGE, Memory, Options, refuse_unbounded_start
-from uvar.tracking.blocks import Block, motion_columns, sensor_columns
+from uvar.tracking.beliefs import (
+    COVERAGE,
+    Memory,
+    Options,
+    input_slots,
+    input_values,
+    known_slots,
+    middles,
+    refuse_unbounded_start,
+)
+from uvar.tracking.blocks import Block, sensor_columns
 from uvar.tracking.histogram.draws import variants
-from uvar.tracking.histogram.finite import middles
 from uvar.tracking.histogram.grid import Grid, reach_of
 from uvar.tracking.histogram.history import History
 from uvar.tracking.histogram.pieces import Pieces, centred, interval, rescaled, whitened
@@ -43,8 +51,7 @@ class GridBelief:
             for axis, state in enumerate(system.states.values())
             if state.always != UNBOUNDED and not (state.angle and np.ptp(state.always) >= math.tau)
         ]
-        names, cells = motion_columns(system), int(self._counts.prod())
-        self._inputs = self._slots([*names, *(HALF + name for name in names)])
+        self._inputs, cells = input_slots(model), int(self._counts.prod())
         self._motion = self._transforms(model.motion, model.states, min(max(_MAX_PIECES // cells, 1), 256))
         self._outputs = [
             Transform(
@@ -55,7 +62,7 @@ class GridBelief:
             )
             for k, slot in enumerate(model.outputs.values)
         ]
-        self._sensors = [(name, self._slots(sensor_columns(system, name))) for name in system.sensors]
+        self._sensors = [(name, known_slots(model, sensor_columns(system, name))) for name in system.sensors]
         self._updates: dict[tuple[int, bytes], list[tuple[float, Update]]] = {}
         self._history = History() if options.smooth else None
         self._keep, self.log_likelihood = options.keep, 0.0
@@ -70,8 +77,12 @@ class GridBelief:
         self.log_likelihood = 0.0
 
     def run(self, block: Block, out: Floats) -> Sequence[int]:
-        inputs = np.hstack([middles(block.inputs), block.inputs[..., 1] / 2 - block.inputs[..., 0] / 2])
-        known, seconds, unused = middles(block.known), times.seconds(block.stamps), []
+        inputs, known, seconds, unused = (
+            input_values(block),
+            middles(block.known),
+            times.seconds(block.stamps),
+            [],
+        )
         with np.errstate(all="ignore"):
             for k in range(block.steps):
                 if not math.isnan(inputs[k, 0]):
@@ -100,9 +111,6 @@ class GridBelief:
                 self._report(pieces, row)
                 kept += [pieces] * self._keep
         return lambda step: kept[-1 - step].samples()
-
-    def _slots(self, names: Sequence[str]) -> list[int]:
-        return [self._model.tape.variable(Variable("known", name)) for name in names]
 
     def _variants(self, mechanism: Mechanism) -> list[tuple[float, Mechanism]]:
         return [(float(np.log(at_points(p.tape, [p.slot], {})[0])), own) for p, own in variants(mechanism)]

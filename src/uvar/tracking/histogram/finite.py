@@ -14,7 +14,7 @@ from uvar.models.system import System
 from uvar.tape.densities import density
 from uvar.tape.evaluation import at_points
 from uvar.tape.graph import Curve, NamedCurve, Tape, Variable
-from uvar.tracking.beliefs import COVERAGE, Memory, Options
+from uvar.tracking.beliefs import COVERAGE, Memory, Options, middles
 from uvar.tracking.blocks import Block, motion_columns, sensor_columns
 from uvar.tracking.histogram import passes
 from uvar.tracking.histogram.draws import Likelihood, variants
@@ -176,10 +176,6 @@ class _Reader:
                 likelihood = Likelihood(found := density(variant, readings))
                 self.is_exact &= likelihood.is_exact
                 yield state, found.order, weight.slot, likelihood
-
-
-def middles(ranges: Floats) -> Floats:
-    return np.asarray(ranges[..., 0] / 2 + ranges[..., 1] / 2)
 
 
 def _distinct(rows: Floats) -> tuple[Floats, Ints]:

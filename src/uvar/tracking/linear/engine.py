@@ -32,9 +32,7 @@ class LinearEngine:
     def __init__(self, builder: Builder, groups: list[Group]) -> None:
         system, each = builder.system, SENSORS + len(builder.sensors)
         ranges = [noise.within for noise in system.noises.values()]
-        ranges += [
-            (max(s.within[0], s.always[0]), min(s.within[1], s.always[1])) for s in system.states.values()
-        ]
+        ranges += [state.first for state in system.states.values()]
         plain = np.isfinite(ranges).all() and sum(len(g.outputs) for g in groups) == len(builder.outputs)
         self._first: Engine = (BoxEngine if plain else CellEngine)(Builder(system, builder.curves))
         routines = [add_routines(builder, group, each * k) for k, group in enumerate(groups, 1)]

@@ -130,7 +130,7 @@ class Hypotheses:
             if at < stop and (at := at + self._advance(trusted.part(at, stop), out[at:])) < stop:
                 return at
             lead = trusted.part(step, step + 1) if at == step else None
-            if not self._split(block, step, row, lead, out[step:]):
+            if not self._split(block, int(step), int(row), lead, out[step:]):
                 return int(step)
             at = step + 1
         return at + self._advance(trusted.part(at, block.steps), out[at:]) if at < block.steps else at
@@ -170,7 +170,8 @@ class Hypotheses:
         sensor, count, place = int(block.sensors[row]), len(self._memories), self._tally[_ROWS] % RECENT
         self._stamps[place], self._rows[place] = block.stamps[step], (sensor, block.lines[row])
         self._tally[_ROWS] += 1
-        rows, able = [own[row : row + 1] for own in block[3:]], self._budgets.can_spend(self._ledgers, sensor)
+        able = self._budgets.can_spend(self._ledgers, sensor)
+        rows: list[Any] = [own[row : row + 1] for own in block[3:]]
         if lead:
             rows = [*map(np.concatenate, zip(lead[3:], rows, strict=True))]
         inputs = lead.inputs if lead else np.full_like(block.inputs[:1], np.nan)

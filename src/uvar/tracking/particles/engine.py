@@ -10,17 +10,27 @@ import numpy as np
 from uvar.compiled import Flags, Floats
 from uvar.distributions.weighted import Samples
 from uvar.errors import InputError
-from uvar.models.generative import HALF, Generative
+from uvar.models.generative import Generative
 from uvar.models.system import System
 from uvar.solvers.angles import turns
 from uvar.tape.densities import Density, density
 from uvar.tape.expr import Expr, where
-from uvar.tape.graph import Curve, NamedCurve, Variable
+from uvar.tape.graph import Curve, NamedCurve
 from uvar.tape.laws import NORMAL
 from uvar.tape.runner import aligned
 from uvar.tracking import stamps as times
-from uvar.tracking.beliefs import COVERAGE, Collapse, Memory, Options, refuse_unbounded_start
-from uvar.tracking.blocks import Block, motion_columns, sensor_columns
+from uvar.tracking.beliefs import (
+    COVERAGE,
+    Collapse,
+    Memory,
+    Options,
+    input_slots,
+    input_values,
+    known_slots,
+    middles,
+    refuse_unbounded_start,
+)
+from uvar.tracking.blocks import Block, sensor_columns
 from uvar.tracking.loop import ESTIMATE
 from uvar.tracking.particles.cloud import FEWEST, Cloud
 from uvar.tracking.particles.draws import Chance, Formulas
@@ -64,9 +74,8 @@ class Particles:
         self.log_likelihood, self._labels, self._chance = 0.0, options.labels, Chance(options.seed)
         self._size, self._angles = len(model.states), np.array(system.angles)
         self._cloud = Cloud(int(count), self._angles[: self._size], _discrete(model), self._chance)
-        inputs = _known(model, [half + name for half in ("", HALF) for name in motion_columns(system)])
         self._start, self._motion = (
-            Move(model, m, inputs, self._chance) for m in (model.start, model.motion)
+            Move(model, m, input_slots(model), self._chance) for m in (model.start, model.motion)
         )
         self._cloud.reserve(max(self._start.formulas.height, self._motion.formulas.height))
         self._again: Prediction | None = None  # until a reading changes the cloud
@@ -80,8 +89,7 @@ class Particles:
         self._last: Floats | None = None  # the states' part of the last row of the result
 
     def run(self, block: Block, out: Floats) -> Sequence[int]:
-        lo, hi = block.inputs[..., 0] / 2, block.inputs[..., 1] / 2
-        inputs, known = np.hstack([lo + hi, hi - lo]), block.known[..., 0] / 2 + block.known[..., 1] / 2
+        inputs, known = input_values(block), middles(block.known)
         present, cloud, angles = ~np.isnan(known), self._cloud, self._angles[: self._size]
         with np.errstate(all="ignore"):
             for k in range(block.steps):
@@ -164,7 +172,7 @@ class Particles:
         """The likelihood of a sensor's rows that have these cells."""
         if (key := (sensor, present.tobytes())) not in self._readings:
             model, name = self._model, [*self._model.sensors][sensor]
-            mechanism, known = model.sensors[name], _known(model, sensor_columns(model.system, name))
+            mechanism, known = model.sensors[name], known_slots(model, sensor_columns(model.system, name))
             cells = {k: known[k] for k in range(len(mechanism.values)) if present[k]}
             try:
                 found = _LogDensity(density(mechanism, cells), model.states, known) if cells else None
@@ -203,10 +211,6 @@ class Particles:
         return InputError(
             f"at time {time}: the particles collapsed, as {cause}; check the motion and its inputs there"
         )
-
-
-def _known(model: Generative, columns: Sequence[str]) -> list[int]:
-    return [model.tape.variable(Variable("known", name)) for name in columns]
 
 
 def _start_density(model: Generative) -> LogDensity | None:
