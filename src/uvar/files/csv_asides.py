@@ -16,7 +16,7 @@ _CUT = re.compile(r'[^\0]*\0|[-+]?[\d.,]+[eE][-+]?|"[-+.\d]*')
 
 def without_comments(text: str, header: Header) -> str:
     """Where rows start with words, one that starts with # may be data. So is #N/A."""
-    if not (header.starts_with_number and ("#" in text or "%" in text or "//" in text)):
+    if not (header.starts_with_number and ("#" in text or "%" in text or ("/" in text and "//" in text))):
         return text
     error = rf"#+(?:[A-Z/0]+[!?]?){'' if header.separator == ' ' else '?'}[{header.separator}]"
     comment = rf'([\r\n])[ \t]*+(?!{error})(?:[#%]|//)(?:[^"\r\n]++|"[^"\r\n]*+")*+(?![^\r\n])'
@@ -26,7 +26,8 @@ def without_comments(text: str, header: Header) -> str:
 def without_headers(text: str, header: Header) -> tuple[str, list[int]]:
     """Files that were joined each bring what is above their rows. With those lines' places, from 1."""
     line = header.above[header.line - 1]
-    if line not in text or not any(map(str.isalpha, line)) or not header.has_numbers:
+    letters = {*filter(str.isalpha, line)}  # one character is far quicker to look for
+    if not (letters and all(map(text.__contains__, letters)) and line in text and header.has_numbers):
         return text, []
     lines, above = [*lines_of(text)], {*header.above} - {""}
     found = [k for k, own in enumerate(lines, 1) if own.strip("\ufeff\r\n") in above]

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uvar.compiled import Floats
 from uvar.distributions.base import numbers, rescaled
-from uvar.distributions.discrete import Table, checked_states
+from uvar.distributions.discrete import States, Table, checked_states
 from uvar.errors import InputError, suggest
 from uvar.models.definite import Definiteness
 from uvar.models.maps import Map
-from uvar.models.nodes import Builder, Node, argument_names
+from uvar.models.nodes import Builder, Node, argument_names, barred
 from uvar.sets.values import Shape
 from uvar.solvers.elimination import Factor
 from uvar.tape.arrays import is_frozen
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     import networkx
 
 Names = str | Iterable[str]
-_TABLE_ROUNDING = 1.001e-3
+TABLE_ROUNDING = 1.001e-3
 
 
 class Independence(NamedTuple):
@@ -79,7 +80,7 @@ class Network:
             shape = (*[len(self.states[parent]) for parent in listed], len(own))
             if rows.shape != shape:
                 raise InputError(f"expected a table of shape {shape}, but got one of shape {rows.shape}")
-            rows, bad = rescaled(rows, _TABLE_ROUNDING)
+            rows, bad = rescaled(rows, TABLE_ROUNDING)
             if bad is not None:
                 raise InputError(
                     "probabilities must add up to 1, each finite and none negative, but got "
@@ -87,7 +88,13 @@ class Network:
                 )
         except InputError as error:
             raise InputError(f"node {name!r}: {error}") from None
-        self.nodes[name] = self._builder.tabled(name, own, listed, rows)
+        self.adopt_table(name, own, listed, rows, barred(rows))
+
+    def adopt_table(
+        self, name: str, states: States, parents: tuple[str, ...], rows: Floats, costs: Floats
+    ) -> None:
+        """Add a finite node that is checked already, as a file's are, all at once."""
+        self.nodes[name] = self._builder.tabled(name, states, parents, rows, costs)
 
     def adopt(self, shapes: Mapping[str, Shape], parents: tuple[str, ...], case: Map) -> None:
         """Add a node of numbers whose map is traced already."""

@@ -185,11 +185,12 @@ class Builder:
         self.is_random |= any(outcome.tracer.is_random for outcome in outcomes.values())
         return Node(names, parents, names, inputs, cases, switches)
 
-    def tabled(self, name: str, states: States, parents: tuple[str, ...], array: Floats) -> Node:
-        """A node from its probabilities, which have been checked."""
+    def tabled(
+        self, name: str, states: States, parents: tuple[str, ...], array: Floats, costs: Floats
+    ) -> Node:
+        """A node from its probabilities, which have been checked, and their `barred`."""
         self.states[name], self.is_random, scope = states, True, (*parents, name)
-        costs = Factor(scope, np.where(array > 0, 0, np.inf))
-        return Node((name,), parents, (), (), {}, (), costs, Factor(scope, array))
+        return Node((name,), parents, (), (), {}, (), Factor(scope, costs), Factor(scope, array))
 
     def _outcome(
         self, function: Callable[..., Any], parents: Sequence[str], chosen: Mapping[str, int]
@@ -234,6 +235,11 @@ class Builder:
     def case(self, switches: Sequence[str], key: Key) -> str:
         listed = (f"{switch} = {self.states[switch][k]!r}" for switch, k in zip(switches, key, strict=True))
         return f" where {', '.join(listed)}" if switches else ""
+
+
+def barred(chances: Floats) -> Floats:
+    """The cost of each entry to a set engine: 0 where it is possible, or else infinite."""
+    return np.where(chances > 0, 0, np.inf)
 
 
 def plain(state: Hashable) -> Any:

@@ -15,6 +15,9 @@ def parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
     """The keys, among which must be every parent. An order that is already right is kept."""
     done: dict[str, None] = {}
     for start in parents:
+        if all(map(done.__contains__, parents[start])):
+            done[start] = None
+            continue
         path = {start: iter(parents[start])}
         while path:
             name = next(reversed(path))

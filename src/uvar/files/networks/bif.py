@@ -22,7 +22,7 @@ def _token(pattern: str) -> re.Pattern[str]:
 
 
 _STRING = r'"[^"\n]*+"'
-_LABELS = rf'\(((?:[^()"]++|{_STRING})*+)\)'
+_LABELS = rf'\(([^()"]*+(?:{_STRING}[^()"]*+)*+)\)'
 _COMMENT = re.compile(rf"({_STRING})|//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _BLOCK = _token(rf'(network|variable|probability)\b\s*+((?:[^{{}}";]++|{_STRING})*+)\{{|\Z')
 _CLOSE = _token(r"\}\s*+;?")
@@ -33,7 +33,9 @@ _PROPERTY = _token(
 )
 _TYPE = _token(r"type\s++(\w+)")
 _STATES = _token(rf'\[\s*+(\d{{1,9}})\s*+\]\s*+\{{((?:[^{{}}"]++|{_STRING})*+)\}}\s*+;?')
+_DISCRETE = _token(rf"type\s++discrete{_STATES.pattern}")
 _ROW = re.compile(rf"\s*+(?:{_LABELS}|(?i:(table|default))\b)([^;]*+);|")  # or else nothing, just there
+_IS_ROW = operator.attrgetter("lastindex")
 _FUNCTION = re.compile(r'[\s"]*function\b[\s="]*(\w+)', re.IGNORECASE)
 _WORD = re.compile(r'"([^"\n]*)"|([^\s,"|]+)')
 _BARE = re.compile(r'(?:(?!//|/\*)[^\s,;"|(){}])+')
@@ -51,9 +53,17 @@ def read(file: Text) -> Draft:
         elif kind == "probability":
             _probability(file, draft, at, head)
         else:
-            _properties(file)
-        file.need(_CLOSE, f"an entry of the {kind} block that ends in ';', or '}}'")
+            _last_properties(file, kind)
     return draft
+
+
+def _last_properties(file: Text, kind: str) -> list[str]:
+    """Up to the end of the block."""
+    if file.take(_CLOSE):
+        return []
+    found = _properties(file)
+    file.need(_CLOSE, f"an entry of the {kind} block that ends in ';', or '}}'")
+    return found
 
 
 def _properties(file: Text) -> list[str]:
@@ -64,27 +74,30 @@ def _properties(file: Text) -> list[str]:
 
 
 def _variable(file: Text, draft: Draft, at: int, name: str) -> None:
-    properties = _properties(file)
-    if (kind := file.need(_TYPE, "'type discrete'")[1]).lower() != "discrete":
-        raise file.fail(at, f"node {name!r} is of type {kind}; {PLAIN}")
-    listed = file.need(_STATES, "states, as in [ 2 ] { yes, no }")
+    properties = []
+    if not (listed := file.take(_DISCRETE)):
+        properties = _properties(file)
+        if (kind := file.need(_TYPE, "'type discrete'")[1]).lower() != "discrete":
+            raise file.fail(at, f"node {name!r} is of type {kind}; {PLAIN}")
+        listed = file.need(_STATES, "states, as in [ 2 ] { yes, no }")
     if len(states := _words(listed[2], count := int(listed[1]))) != count:
         raise file.fail(listed.start(), f"node {name!r} declares {count} states, but lists {len(states)}")
-    draft.declare(at, name, states, NUMBERED in "".join(properties + _properties(file)))
+    draft.declare(at, name, states, NUMBERED in "".join(properties + _last_properties(file, "variable")))
 
 
 def _probability(file: Text, draft: Draft, at: int, head: str) -> None:
     if not (head.startswith("(") and head.endswith(")") and (names := _words(head[1:-1]))):
         raise file.fail(at, "expected the node and its parents, as in probability ( Slip | Road, Speed )")
     own, bar, _ = head[1:-1].partition("|")
-    if bar and '"' not in head and len(_words(own)) != 1:
+    if bar and '"' not in head and own.strip() != names[0] and len(_words(own)) != 1:
         raise file.fail(at, f"a table needs one node before the '|', but has {own.strip()!r}")
     rows: list[Row] = []
     while True:
-        rows += itertools.takewhile(operator.attrgetter("lastindex"), _ROW.finditer(file.text, file.at))
+        rows += itertools.takewhile(_IS_ROW, _ROW.finditer(file.text, file.at))
         file.at = max(file.at, rows[-1].end() if rows else 0)
-        if not (found := file.take(_PROPERTY)):
+        if file.take(_CLOSE):
             break
+        found = file.need(_PROPERTY, "an entry of the probability block that ends in ';', or '}'")
         if function := _FUNCTION.match(found[1]):
             cause = f"node {names[0]!r} is a noisy-{function[1]} gate ('property function {function[1]}')"
             raise file.fail(found.start(), f"{cause}, whose rows are not its table; {PLAIN}")
@@ -93,9 +106,11 @@ def _probability(file: Text, draft: Draft, at: int, head: str) -> None:
 
 def _words(text: str, count: int = 0) -> list[str]:
     """Spaces separate words as commas do, unless commas alone give the `count` that is expected."""
-    if '"' not in text and len(words := text.split(",")) == count and all(words := [*map(str.strip, words)]):
+    if '"' in text:
+        return [quoted or bare for quoted, bare in _WORD.findall(text)]
+    if count and len(words := text.split(",")) == count and all(words := [*map(str.strip, words)]):
         return words
-    return [quoted or bare for quoted, bare in _WORD.findall(text)]
+    return text.replace(",", " ").replace("|", " ").split()
 
 
 def _table(draft: Draft, parents: Sequence[str], rows: Sequence[Row], shape: Shape) -> Floats:
@@ -142,16 +157,19 @@ def _ordered(
 
 def _parsed(texts: Sequence[Any], rows: Sequence[Row], size: int) -> Floats:
     """Large tables repeat their rows, so each is parsed once. Only a fault is looked for row by row."""
-    places = dict(zip(dict.fromkeys(texts), itertools.count()))
-    cells = [text.replace(",", " ").split() for text in places]
+    places = dict.fromkeys(texts)
+    words = " ; ".join(places).replace(",", " ").split()
     try:
-        if {*map(len, cells)} != {size}:
+        if len(words) + 1 != len(places) * (size + 1):
             raise InputError("its rows differ in length")
-        values = numbers([*itertools.chain.from_iterable(cells)]).reshape(-1, size)
+        del words[size :: size + 1]  # a semicolon that is left is no number
+        values = numbers(words)
     except InputError:
         _check(rows, size)
         raise
-    return values if len(places) == len(texts) else values.take([*map(places.__getitem__, texts)], 0)
+    if len(places) == len(texts):
+        return values
+    return values.reshape(-1, size).take([*map(dict(zip(places, itertools.count())).__getitem__, texts)], 0)
 
 
 def _check(rows: Sequence[Row], size: int) -> None:

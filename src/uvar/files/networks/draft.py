@@ -4,9 +4,13 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from uvar.compiled import Floats
+from uvar.distributions.base import rescaled
 from uvar.errors import InputError, suggest
-from uvar.models.network import Network
+from uvar.models.network import TABLE_ROUNDING, Network
+from uvar.models.nodes import barred
 from uvar.models.ordering import CycleError, parents_first
 
 MAX_ENTRIES = 20_000_000  # of all tables together
@@ -67,20 +71,29 @@ class Draft:
             order = parents_first({name: self._tables[name].parents for name in self.states})
         except CycleError as error:
             raise self._fail(self._tables[error.names[0]].at, str(error)) from None
-        for name in order:
-            (at, parents, values), shape, states = self._tables[name], shapes[name], self.states[name]
-            try:
-                if (table := values(shape)).size != math.prod(shape):
-                    raise wrong_size(table.size, shape)
+        tables = {name: self._values(name, shapes[name]) for name in order}
+        checked = _checked(tables, shapes)
+        for name, table in tables.items():
+            (at, parents, _), states = self._tables[name], self.states[name]
+            states = [_number(str(state)) for state in states] if self._declared[name][1] else states
+            if name in checked and len({*states}) == len(states) and len({*parents}) == len(parents):
+                network.adopt_table(name, (*states,), (*parents,), *checked[name])
+                continue
+            try:  # which finds the fault
+                network.add_table(name, states, parents, table := table.reshape(shapes[name]))
             except InputError as error:
-                raise self._fail(getattr(error, "at", at), f"node {name!r}: {error}") from None
-            try:
-                states = [_number(str(state)) for state in states] if self._declared[name][1] else states
-                network.add_table(name, states, parents, table.reshape(shape))
-            except InputError as error:
-                is_factor = not table.reshape(shape).any(axis=-1).all()
+                is_factor = not table.any(axis=-1).all()
                 raise self._fail(at, str(error) + f"; {_FACTOR}; {PLAIN}" * is_factor) from None
         return network
+
+    def _values(self, name: str, shape: Shape) -> Floats:
+        at, _, values = self._tables[name]
+        try:
+            if (table := values(shape)).size != math.prod(shape):
+                raise wrong_size(table.size, shape)
+        except InputError as error:
+            raise self._fail(getattr(error, "at", at), f"node {name!r}: {error}") from None
+        return table
 
     def _shapes(self) -> dict[str, Shape]:
         shapes, entries = {}, 0
@@ -102,6 +115,21 @@ class Draft:
         return shapes
 
 
+def _checked(tables: dict[str, Floats], shapes: dict[str, Shape]) -> dict[str, tuple[Floats, Floats]]:
+    """Probabilities and costs. Tables of one width go together, as NumPy's calls cost more than its work."""
+    groups, found = dict[int, list[str]](), {}
+    for name in tables:
+        groups.setdefault(shapes[name][-1], []).append(name)
+    for width, names in groups.items():
+        joined = np.concatenate([tables[name] for name in names], axis=None)
+        rows, bad = rescaled(joined.reshape(-1, width), TABLE_ROUNDING)
+        at, costs = 0, barred(rows := rows.ravel())
+        for name in names if bad is None else ():
+            span = slice(at, at := at + tables[name].size)
+            found[name] = rows[span].reshape(shapes[name]), costs[span].reshape(shapes[name])
+    return found
+
+
 def wrong_size(size: int, shape: Shape) -> InputError:
     needed = " x ".join(map(str, shape)) + f" = {math.prod(shape)}" * (len(shape) > 1)
     return InputError(f"its table has {size} entries, but needs {needed}")
@@ -111,7 +139,7 @@ def _number(state: str) -> Hashable:
     """Text stays text, as another tool may have renamed a state."""
     for kind in (int, float):
         try:
-            return kind(state)
+            return number if (number := kind(state)) == number else state
         except ValueError:
             pass
     return {"True": True, "False": False}.get(state, state)

@@ -89,7 +89,7 @@ def _table(attributes: dict[str, str], shape: Shape) -> Floats:
         raise InputError(f"its rows have {size} entries, but it has {shape[-1]} states; is it transposed?")
     # Hugin lets rows be counts, and starts them as all ones. Neither can be misplaced probabilities.
     rows, top = values.reshape(-1, shape[-1]), values.max()
-    is_counts = (1 < top < 2**53 or values.min() == top == 1) and (values == abs(values.round())).all()
+    is_counts = (1 < top < 2**53 or top == 1 == values.min()) and (values == abs(values.round())).all()
     return rows / rows.sum(axis=1, keepdims=True) if is_counts and rows.any(axis=1).all() else rows
 
 
