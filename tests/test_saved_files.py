@@ -342,6 +342,7 @@ Y = { is = "x" }
         lambda text: re.sub(
             r"state|within|angle|false|motion|abs|sensors|is", lambda word: word[0].title(), text
         ),
+        lambda text: text.replace("-1,", "-1.,").replace("\n", "\u200b\n") + "\x1a",
         lambda text: text.replace("0.5", ".5").replace("\n", "\r"),
     ],
 )
@@ -362,6 +363,30 @@ def test_tracking_a_csv_file_does_not_import_pandas(tmp_path):
         "import sys, uvar; uvar.track('m.toml', '.', 'box', output='o.csv'); print('pandas' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    "posts",
+    [
+        "post,x\n# a, b\n#1,2\n% c\nEnd of file\n",
+        "post, x\n\u201c#1\u201d, 2\n",
+        "post,x\nB,0\npost,x\n#1,2\n",
+    ],
+)
+def test_a_lookup_table_as_it_is_saved(tmp_path, posts):
+    (tmp_path / "posts.csv").write_text(posts, "utf-8")
+    (tmp_path / "y.csv").write_text("post,y\n#1,5\n")
+    system = uv.System({"x": {}}, sensors={"y": {"y": "x + posts.x"}}, tables={"posts": {"key": "post"}})
+    assert uv.track(system, tmp_path, "box").lo[0] == pytest.approx(3)
+
+
+def test_cases_as_they_are_saved(tmp_path):
+    net = uv.fit({"Größe": []}, {"Größe": ["groß", "groß", "klein"]}, prior=0)
+    (path := tmp_path / "cases.csv").write_text("id,Größe\n1,groß\n# a, b\nid,Größe\n2,'klein'\n", "cp1252")
+    assert np.exp(uv.infer_rows(net, path).log_evidence) == pytest.approx([2 / 3, 1 / 3])
+    path.write_text("длина,x\n", "cp1251")
+    with pytest.raises(uv.InputError, match="not UTF-8"):
+        uv.infer_rows(net, path)
 
 
 def test_unusual_frames():

@@ -10,6 +10,7 @@ from uvar.compiled import Floats, Ints
 from uvar.errors import InputError, suggest
 from uvar.files.arrow import as_arrow, as_numpy
 from uvar.files.cells import MISSING, CellReader, as_text, is_blank
+from uvar.files.csv_header import unquoted
 from uvar.files.decoding import if_garbled
 from uvar.files.tables import Table
 from uvar.models.entries import File, stem
@@ -129,7 +130,8 @@ class KeyedTable:
 
 
 def loosely(key: str) -> Any:
-    """Spreadsheets and data frames turn 7 into 7.0, and people change letter case."""
+    """Spreadsheets and data frames turn 7 into 7.0, and people change letter case and quotes."""
+    key = unquoted(key)
     try:
         number = Decimal(key.replace(",", "."))
     except ArithmeticError:

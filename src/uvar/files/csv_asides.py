@@ -1,6 +1,6 @@
 """What stands among a CSV file's rows and is no data: comments, the header again, a footer, a cut cell.
 
-Each is blanked, so that lines keep their numbers.
+Lines keep their numbers.
 """
 
 import itertools
@@ -11,16 +11,18 @@ from uvar.files.decoding import lines_of
 
 _TAIL = 1 << 13  # characters, in which the last rows are looked for
 _FRACTION = re.compile(r"[-+]?\d*(?:[.,](\d*(?:[eE][-+]?\d*)?))?")
+_WORD = r"(?!(?i:nan?|n/a|null|none|inf|true|false)\b)[^\W\d]"
 _CUT = re.compile(r'[^\0]*\0|[-+]?[\d.,]+[eE][-+]?|"[-+.\d]*')
 
 
 def without_comments(text: str, header: Header) -> str:
-    """Where rows start with words, one that starts with # may be data. So is #N/A."""
-    if not (header.starts_with_number and ("#" in text or "%" in text or ("/" in text and "//" in text))):
+    """Where rows start with words, one such as #1 may be data. So is #N/A."""
+    if not ("#" in text or "%" in text or ("/" in text and "//" in text)):
         return text
-    error = rf"#+(?:[A-Z/0]+[!?]?){'' if header.separator == ' ' else '?'}[{header.separator}]"
-    comment = rf'([\r\n])[ \t]*+(?!{error})(?:[#%]|//)(?:[^"\r\n]++|"[^"\r\n]*+")*+(?![^\r\n])'
-    return re.sub(comment, r"\1 ", "\n" + text)[1:]
+    error = rf"#+(?:[A-Z/0]+[!?]?){'?' * (header.separator != ' ')}[{header.separator}]"
+    start = rf"(?!{error})(?:[#%]|//)" if header.starts_with_number else "# "
+    comment = rf'([\r\n])[ \t]*+{start}(?:[^"\r\n]++|"[^"\r\n]*+")*+(?![^\r\n])'
+    return re.sub(comment, r"\1" + _no_row(header), "\n" + text)[1:]
 
 
 def without_headers(text: str, header: Header) -> tuple[str, list[int]]:
@@ -32,20 +34,27 @@ def without_headers(text: str, header: Header) -> tuple[str, list[int]]:
     lines, above = [*lines_of(text)], {*header.above} - {""}
     found = [k for k, own in enumerate(lines, 1) if own.strip("\ufeff\r\n") in above]
     for k in found:
-        lines[k - 1] = " \n"
+        lines[k - 1] = _no_row(header) + "\n"
     return "".join(lines), found
+
+
+def _no_row(header: Header) -> str:
+    """An empty line would be a step with no readings, where rows have no times."""
+    return "#" if header.names[1:] else f"#{header.separator}#"
 
 
 def without_footer(text: str, header: Header) -> str:
     """Last lines that are each one remark, as in "End of log" or "(4 rows)"."""
-    if not header.starts_with_number or len(header.names) < 2:
+    if not header.has_numbers or len(header.names) < 2:
         return text
-    if (separator := header.separator) == " ":
-        remark = re.compile(r"(?:(?:[^\W\d]{2,}+ [^\W\d]{2}|[(\[=*]|--).*+)?\s*+")
-    else:
-        remark = re.compile(rf'(?:(?:[^\W\d]|[(\[=*]|--)[^{separator}"]*+)?[{separator}\s]*+')
+    separator, is_plain = header.separator, header.starts_with_number and header.separator != " "
+    start = _WORD if is_plain else r"[^\W\d]{2,}+ [^\W\d]{2,}+ [^\W\d]"  # one word may be a key
+    rest = r"[^\r\n]*+" if separator == " " else rf'[^{separator}"]*+'
+    remark = re.compile(rf"(?:(?:{start}|[(\[=*]|--){rest})?[{separator}\s]*+")
     lines = [*lines_of(text[-_TAIL:])][len(text) > _TAIL :]
-    return text[: len(text) - sum(map(len, itertools.takewhile(remark.fullmatch, reversed(lines))))]
+    footer = [*itertools.takewhile(remark.fullmatch, reversed(lines))]
+    remarks = itertools.dropwhile(lambda line: not line.strip(f"{separator} \r\n"), reversed(footer))
+    return text[: len(text) - sum(map(len, remarks))]
 
 
 def without_cut_cell(text: str, separator: str) -> str:

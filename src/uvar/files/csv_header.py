@@ -17,7 +17,8 @@ MAX_LINE = 100_000  # characters, of each of those lines
 _SAMPLE = 20  # lines past the last place for a header
 _SEPARATORS = ",;\t| "
 _NUMERIC = re.compile(r"[-+.\N{MINUS SIGN}]*\d[-+.,:/\deETZ ]*")
-_QUOTED = re.compile("^['\u2018\u201c\u201e](.*)['\u2019\u201c\u201d]$")
+COMMENTS = ("#", "%", "//")
+_QUOTED = re.compile("^[\"'\u2018\u201c\u201e](.*)[\"'\u2019\u201c\u201d]$")
 _OPEN = re.compile(r'(^|[,;\t])"[^",;\t]*+$')
 _PADDED = re.compile(r'(?:"[^"]*+"|[^ \t])[^ \t]*+')
 
@@ -25,12 +26,11 @@ _PADDED = re.compile(r'(?:"[^"]*+"|[^ \t])[^ \t]*+')
 @dataclass(frozen=True)
 class Header:
     line: int
-    end: int  # the last line before the rows
     separator: str  # a space stands for any run of spaces and tabs
     names: list[str]
     units: list[str]  # each column's, or ""
     sample: list[list[str]]  # the first full rows
-    above: list[str]  # the lines up to `end`
+    above: list[str]  # all the lines before the rows
 
     @functools.cached_property
     def has_numbers(self) -> bool:
@@ -77,7 +77,7 @@ def find_header(name: str, pieces: Iterable[str], expected: Collection[str], has
         if len(cells) == len(names) > 1 and line[0] not in "#%" and all(map(_NUMERIC.fullmatch, cells)):
             raise InputError(f"{name}, line {number}: a row of numbers is above the header on line {at + 1}")
 
-    below = (k for k in range(at + 1, len(lines)) if not lines[k].lstrip().startswith(("#", "%", "//")))
+    below = (k for k in range(at + 1, len(lines)) if not lines[k].lstrip().startswith(COMMENTS))
     rows = {k + 1: row for k in below if any(row := _cells(lines[k], separator))}
     notes = [] if has_labels else _above_the_numbers(rows)
     units = [rows.pop(k) for k in notes]
@@ -92,7 +92,7 @@ def find_header(name: str, pieces: Iterable[str], expected: Collection[str], has
     padded = [*next(iter(units), []), *[""] * len(names)][: len(names)]
     sample = [row for row in rows.values() if len(row) == len(names)]
     above = [line.rstrip("\r\n") for line in lines[: max([at + 1 + (at in wrapped), *notes])]]
-    return Header(at + 1, len(above), separator, names, padded, sample, above)
+    return Header(at + 1, separator, names, padded, sample, above)
 
 
 def _unwrapped(lines: list[str]) -> list[int]:
@@ -185,8 +185,12 @@ def one_zero(text: str) -> str:
     return text[: len(text.rstrip("\0")) + 1]
 
 
+def unquoted(cell: str) -> str:
+    return _QUOTED.sub(r"\1", cell)
+
+
 def _names(line: str, separator: str) -> list[str]:
-    return [_QUOTED.sub(r"\1", cell) for cell in _cells(line, separator)]
+    return [unquoted(cell) for cell in _cells(line, separator)]
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -16,7 +16,7 @@ from uvar.compiled import Ints
 from uvar.errors import InputError
 from uvar.files import csv_asides, decoding, workbook
 from uvar.files.arrow import as_numpy, string, strings
-from uvar.files.csv_header import find_header, one_zero
+from uvar.files.csv_header import COMMENTS, find_header, one_zero
 from uvar.files.csv_times import as_timed, date_and_time
 from uvar.files.marks import Marks
 from uvar.files.tables import Chunk
@@ -51,12 +51,12 @@ class CsvTable:
         return decoding.pieces(self._path, size, self.file.encoding) if self._sheet is None else self._sheet
 
     def chunks(self) -> Iterator[Chunk]:
-        offset, dated = self._header.end, date_and_time(self.file, self._header)
+        offset, dated = len(self._header.above), date_and_time(self.file, self._header)
         for text in self._blocks():
             text, joins = csv_asides.without_headers(text, self._header)
             text = csv_asides.without_comments(text, self._header)
             chunk, last = self._parsed(self._unpadded(text) if self._separator == " " else text, offset)
-            if offset == self._header.end:
+            if offset == len(self._header.above):
                 self.marks = Marks.shown_by(chunk.columns, self._separator, "\r" in text, self._blocks())
             columns = _with_dates([*chunk.columns], *dated) if dated else chunk.columns
             yield Chunk(chunk.lines, columns, chunk.broken, [offset + k for k in joins])
@@ -66,7 +66,7 @@ class CsvTable:
         """The text below the header, cut between rows."""
         is_short = os.path.getsize(self._path) <= WHOLE_UP_TO * CHUNK_BYTES
         pieces, rest = iter(self.text(CHUNK_BYTES * (WHOLE_UP_TO if is_short else 1))), ""
-        end, above = self._header.end, list[str]()
+        end, above = len(self._header.above), list[str]()
         while len(above) <= end and (piece := next(pieces, "")):
             above = [*itertools.islice(decoding.lines_of(rest := rest + piece), end + 1)]
         rest = rest[sum(map(len, above[:end])) :]
@@ -161,7 +161,7 @@ class CsvTable:
         for row, line in zip(ragged, lines.tolist(), strict=True):
             if re.search(_BREAK, row.text.rstrip()):
                 raise InputError(f"{self.label} {line}: {_OPEN_QUOTE}")
-            if row.text.startswith("#") or not row.text.strip(' \t\xa0"' + self._separator):
+            if row.text.lstrip().startswith(COMMENTS) or not row.text.strip(' \t\xa0"' + self._separator):
                 continue
             if row.actual_columns > row.expected_columns:
                 raise InputError(

@@ -27,6 +27,7 @@ def as_timed(file: File, header: Header, place: str) -> File:
     found = [k for k, name in enumerate(names) if name == file.time.casefold()]
     if not (is_named := bool(found)) and file.time == "time" and file.stamp not in header.names:
         found = [k for k, name in enumerate(names) if _MARKED.sub("", name).strip() in ("time", "__time")]
+        found = [k for k in found if names[k].endswith((")", "]", "time"))] or found
         file = dataclasses.replace(file, time=header.names[found[0]]) if len(found) == 1 else file
     if len(found) != 1 or file.unit is not None or not _has(header, found[0], r"[-+.,\d][-+.,\deE]*"):
         return file

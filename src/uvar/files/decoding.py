@@ -15,7 +15,7 @@ from uvar.errors import InputError
 ZIPPED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _WESTERN = {chr(0xDC00 + k): bytes([k]).decode("cp1252", "ignore") or chr(k) for k in range(128, 256)}
 _STRAY = re.compile("[\udc80-\udcff]")
-_GARBLED = re.compile(f"[{''.join(filter(str.strip, _WESTERN.values()))}]{{3}}")
+_GARBLED = re.compile(rf"(?!(.)\1\1)[{''.join(filter(str.strip, _WESTERN.values()))}]{{3}}")
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 

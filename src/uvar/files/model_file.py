@@ -21,6 +21,7 @@ MAX_KEY_PARTS = 20
 _TABLES = "state noise constants define outputs tables maps motion sensors files outliers".split()
 _KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY}[ \t]*+){{{MAX_KEY_PARTS}}}")
+_OPEN_TABLE = re.compile(r"(?m)^[^#{\n]*+\{[^}\[\n]*+(?:\[[^\]\n]*+\][^}\[\n]*+)*+$")
 _NUMBER = re.compile(r"[+-]?(\d+\.\d*|\.?\d+)([eE][+-]?\d+)?")
 _LINE = re.compile(rf"\s*(\[)?\s*({_KEY}(?:\s*\.\s*{_KEY})*)\s*[\]=]")
 
@@ -111,6 +112,7 @@ def _parse(text: str, source: str) -> dict[str, Any]:
         hint = "; write a path with / in place of \\" * any(
             word in str(error) for word in ("Unescaped", "hex")
         )
+        hint += "; a table in { } must be on one line" * bool(_OPEN_TABLE.search(text))
         raise InputError(f"{source}: {error}{hint}") from None
     except RecursionError:
         raise InputError(f"{source}: the brackets are nested too deeply") from None

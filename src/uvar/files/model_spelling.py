@@ -14,7 +14,8 @@ _TOKEN = re.compile(
     rf"""|(?:(?:"(?![^\\\r\n]*+\\)|[{_OPENING}])(?P<double>[^"{_OPENING}\r\n]*+)["{_OPENING}]"""
     rf"""|['{_SINGLE}](?P<single>[^'{_SINGLE}\r\n]*+)['{_SINGLE}])"""
     r"""|(?P<flag>=[ \t\xa0]*+(?:True|TRUE|False|FALSE)\b)"""
-    r"""|(?P<point>(?<=[-+=\[, ])\.(?=\d++\s*+[,\]}\neE#]))|["'][^\r\n]*+|[^\x00-\x7f]|\r(?!\n)""",
+    r"""|(?P<point>(?<=[-+=\[, ])\.(?=\d++\s*+[,\]}\neE#]))|(?P<whole>(?<=\d)\.(?=[ \t]*+[,\]}\r\n#]))"""
+    r"""|(?P<unseen>[\u200b-\u200f\u2060\ufeff\x1a])|["'][^\r\n]*+|[^\x00-\x7f]|\r(?!\n)""",
     re.DOTALL,
 )
 # Where the keys are uvar's words, and not the user's names. * is any name.
@@ -27,7 +28,7 @@ _WORDS_IN = {
 
 
 def as_typed(text: str) -> str:
-    """With straight quotes, plain spaces and minus signs, `true` for `True`, and 0.5 for .5."""
+    """With straight quotes, plain spaces and minus signs, `true` for `True`, 0.5 for .5 and 5.0 for 5."""
 
     def plain(token: re.Match[str]) -> str:
         match token.lastgroup:
@@ -37,8 +38,8 @@ def as_typed(text: str) -> str:
                 return '"' + token[token.lastgroup] + '"'
             case "flag":
                 return " ".join(token[0].lower().split())
-            case "point":
-                return "0."
+            case "point" | "whole" | "unseen" as kind:
+                return {"point": "0.", "whole": ".0", "unseen": ""}[kind]
         return "\n" if token[0] == "\r" else " " if token[0].isspace() else token[0].translate(TYPESET)
 
     return _TOKEN.sub(plain, text)

@@ -35,7 +35,8 @@ def read_table(path: Path, states: Mapping[str, Sequence[Any] | None]) -> Cases:
         if (twin := next(other for other in found if found[other] == k)) != name:
             raise InputError(f"{table.header_place}: {table.headers[k]!r} could be {twin!r} or {name!r}")
     rest = [k for k, header in enumerate(table.headers) if header and k not in found.values()]
-    lines, cells = _rows(table, bool(rest))
+    is_header_a_case = all(table.headers[k] in map(str, states[name] or ()) for name, k in found.items())
+    lines, cells = _rows(table, bool(rest), () if is_header_a_case else (*table.headers,))
     columns = {}
     for name, k in found.items():
         columns[name] = column = _states(cells[k], states[name])
@@ -55,7 +56,7 @@ def read_table(path: Path, states: Mapping[str, Sequence[Any] | None]) -> Cases:
     return Cases("line", lines, columns, [(table.headers[k], cells[k]) for k in rest])
 
 
-def _rows(table: CsvTable, has_others: bool) -> tuple[list[int], list[list[str]]]:
+def _rows(table: CsvTable, has_others: bool, header: tuple[str, ...]) -> tuple[list[int], list[list[str]]]:
     """Lines, and each column's cells. Amid columns of nodes alone, a row of separators is a case of gaps."""
     lines: list[int] = []
     columns: list[list[str]] = [[] for _ in table.headers]
@@ -75,6 +76,8 @@ def _rows(table: CsvTable, has_others: bool) -> tuple[list[int], list[list[str]]
         last = max(itertools.compress(lines, kept), default=0)
         blank = {number for number, line in enumerate(lines_of("".join(table.text())), 1) if line.isspace()}
         kept = [line <= last and line not in blank for line in lines]
+    if header and header[-1] in columns[-1]:  # files were joined
+        kept = [own and row != header for own, row in zip(kept, zip(*columns, strict=True), strict=True)]
     return [*itertools.compress(lines, kept)], [[*itertools.compress(cells, kept)] for cells in columns]
 
 
