@@ -368,7 +368,7 @@ def test_tracking_a_csv_file_does_not_import_pandas(tmp_path):
 @pytest.mark.parametrize(
     "posts",
     [
-        "post,x\n# a, b\n#1,2\n% c\nEnd of file\n",
+        "post,x\n# a, b\n#1,2\nB,0\n% c\nEnd of file\n",
         "post, x\n\u201c#1\u201d, 2\n",
         "post,x\nB,0\npost,x\n#1,2\n",
     ],
@@ -387,6 +387,15 @@ def test_cases_as_they_are_saved(tmp_path):
     path.write_text("длина,x\n", "cp1251")
     with pytest.raises(uv.InputError, match="not UTF-8"):
         uv.infer_rows(net, path)
+
+
+@pytest.mark.parametrize(
+    "content", ["y\n1\n# a\nNA\ny\n3\nNA\n", "y,z\n1,0\n# a, b\n,\ny,z\n3,0\n,\nThe end\n"]
+)
+def test_rows_with_no_times_keep_their_numbers(tmp_path, content):
+    (tmp_path / "y.csv").write_text(content)
+    run = uv.track(uv.System({"x": {}}, sensors={"y": "x"}), tmp_path, "box")
+    assert run.time.tolist() == [0, 1, 2, 3]
 
 
 def test_unusual_frames():

@@ -37,11 +37,6 @@ def as_text(column: Any) -> Any:
     return pc.utf8_trim_whitespace(column)
 
 
-def is_blank(text: Any) -> Flags:
-    blank: Flags = as_numpy(pc.binary_length(text)) == 0
-    return blank
-
-
 def present(column: Any) -> Any:
     """As text, with null for a missing number."""
     text = as_text(column)

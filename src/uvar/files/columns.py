@@ -8,8 +8,8 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints
 from uvar.errors import InputError, suggest
-from uvar.files.arrow import as_arrow, as_numpy
-from uvar.files.cells import MISSING, CellReader, as_text, is_blank
+from uvar.files.arrow import as_arrow, as_numpy, matches
+from uvar.files.cells import MISSING, CellReader, as_text
 from uvar.files.csv_header import unquoted
 from uvar.files.decoding import if_garbled
 from uvar.files.tables import Table
@@ -70,7 +70,7 @@ class Columns:
             )
             used = ~np.isnan(read).all(axis=(1, 2))
             if key is not None:
-                used = ~is_blank(text := as_text(chunk.columns[key]))
+                used = matches(text := as_text(chunk.columns[key]), ".")
                 keys += text.filter(as_arrow(used)).to_pylist()
             lines.append(chunk.lines[used])
             values.append(read[used])

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from uvar.compiled import Ints
+from uvar.files.arrow import strings
 
 EACH = slice(None)
 FieldPath = tuple[str | int | slice, ...]
@@ -77,7 +77,7 @@ class Messages:
         starts = starts + self._starts[message]
         ends = starts + lengths - self._is_cdr
         spans = zip(starts.tolist(), ends.tolist(), strict=True)
-        return pa.array([self._data[a:b].decode(errors="replace") for a, b in spans], pa.string())
+        return strings(self._data[a:b].decode(errors="replace") for a, b in spans)
 
     def _walk(self, key: tuple[str, ...], places: Places) -> Ints:
         """Note where each field of these messages is, however deep, and return where they end."""
