@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from uvar.cache import Cache
-from uvar.linking import KernelCompiler, PartCompiler
+from uvar.linking import CommonCompiler, KernelCompiler, PartCompiler
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -39,8 +39,14 @@ def internal(function: F) -> F:
     return _private(function, forceinline=False)  # or it would inherit the flag from its caller
 
 
-def _private(function: F, **flags: bool) -> F:
-    dispatcher = numba.njit(function, pipeline_class=PartCompiler, no_cpython_wrapper=True, **_FLAGS, **flags)
+def common(function: F) -> F:
+    """As `internal`, for a large function that many kernels call. Its translation is cached on disk."""
+    Cache(dispatcher := _private(function, CommonCompiler, forceinline=False))
+    return dispatcher
+
+
+def _private(function: F, compiler: type = PartCompiler, **flags: bool) -> F:
+    dispatcher = numba.njit(function, pipeline_class=compiler, no_cpython_wrapper=True, **_FLAGS, **flags)
     # Numba would compile one more copy for each literal integer that a caller passes.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)

@@ -42,7 +42,9 @@ class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
         super()._finalize_final_module()
 
 
-class _Kernel(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Gathering(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """It links all that it calls, at any depth, as private copies."""
+
     _linking_libraries: list[Any]
 
     def finalize(self) -> None:
@@ -54,16 +56,26 @@ class _Kernel(codegen.JITCodeLibrary):  # type: ignore[misc]
                 waiting += callees[library]
         # Callers come first, as the linker takes only what is called already.
         self._linking_libraries = [*graphlib.TopologicalSorter(callees).static_order()][::-1]
-        super().finalize()
+        codegen.JITCodeLibrary.finalize(self)
 
+    def _optimize_final_module(self) -> None:
+        # Then unused arguments are not passed, and a name that another process gave out cannot clash.
+        for function in self._final_module.functions:
+            if function.linkage == binding.Linkage.linkonce_odr:
+                function.linkage = "internal"
+
+
+class _Common(_Gathering, _Part):
+    """A part that needs no other, so it can be cached."""
+
+
+class _Kernel(_Gathering):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         """Numba's first round of passes is left out: it serves reference counting, which is off."""
-        for function in self._final_module.functions:
-            if function.linkage == binding.Linkage.linkonce_odr:
-                function.linkage = "internal"  # so arguments that it does not use are not passed
+        super()._optimize_final_module()
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
@@ -78,4 +90,4 @@ def _compiler(library: type) -> type:
     return Compiler
 
 
-PartCompiler, KernelCompiler = _compiler(_Part), _compiler(_Kernel)
+PartCompiler, CommonCompiler, KernelCompiler = map(_compiler, (_Part, _Common, _Kernel))

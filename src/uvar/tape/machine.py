@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from uvar.compiled import Flags, Floats, Ints, call_at, inlined, internal, switch
+from uvar.compiled import Flags, Floats, Ints, call_at, common, inlined, switch
 from uvar.interval.rounding import EMPTY, Interval, is_empty, outward
 from uvar.tape.operations import OPERATIONS, Operation
 
@@ -93,7 +93,7 @@ _ternary_back: Callable[..., tuple[Interval, ...]] = switch(_backward_rules(3)) 
 _interp_back: Callable[..., Interval] = OPERATIONS["interp"].backward  # type: ignore[assignment]
 
 
-@internal
+@common
 def forward(machine: Machine, start: int, stop: int, boxes: Floats, known: Floats, count: int) -> None:
     """Run some lines of code on the first `count` boxes. `known` holds values from a log, as (lo, hi)."""
     code, numbers, values, narrowed = machine
@@ -128,7 +128,7 @@ def _narrow(values: Floats, narrowed: Flags, row: int, column: int, new: Interva
     return is_empty(new) and lo <= hi
 
 
-@internal
+@common
 def backward(machine: Machine, start: int, stop: int, boxes: Floats, known: Floats, count: int) -> None:
     """After `forward`, cut each box down to the constraints. One proved empty gets a NaN first bound.
 
