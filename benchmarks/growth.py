@@ -29,7 +29,14 @@ from uvar.cli.main import app
 
 FOLDER = tempfile.TemporaryDirectory()
 HERE = Path(FOLDER.name)
-PARENTS = {"chain": lambda k: k - 1, "tree": lambda k: (k - 1) // 2, "star": lambda k: 0}
+PARENTS = {
+    "chain": lambda k: [k - 1],
+    "tree": lambda k: [(k - 1) // 2],
+    "star": lambda k: [0],
+    "strip": lambda k: [k - 1, k - 4][: 1 + (k > 3)],
+    "chain with a bias": lambda k: [k - 1, 0][: 1 + (k > 1)],
+}
+A, B, C = np.array([[0.97, 0.1], [-0.08, 0.95]]), np.array([[0.02, 0], [0.01, 0]]), np.array([[1, 0.3]])
 PLACES = np.array([[0, 30], [-25, -12], [28, -9.0]])
 
 
@@ -39,18 +46,22 @@ def network(add, evidence, size):
     return SimpleNamespace(add=add, net=net, evidence=evidence, last=f"x{size // 2 - 1}", size=size)
 
 
+def names(places):
+    return [f"x{k}" for k in places]
+
+
 def finite(parent, law):
     def made(size, rng):
         def add(net):
             net.add("x0", law([0, 1, 2]))
             for k in range(size // 2):
                 if k:
-                    net.add(f"x{k}", lambda x: law([x, (x + 1) % 3]), [f"x{parent(k)}"])
+                    net.add(f"x{k}", lambda *x: law([sum(x) % 3, (sum(x) + 1) % 3]), names(parent(k)))
                 net.add(f"y{k}", lambda x: law([x, (x + 2) % 3]), [f"x{k}"])
 
         x = [0]
         for k in range(1, size // 2):
-            x.append((x[parent(k)] + int(rng.integers(2))) % 3)
+            x.append((sum(x[j] for j in parent(k)) + int(rng.integers(2))) % 3)
         return network(add, {f"y{k}": (own + 2 * int(rng.integers(2))) % 3 for k, own in enumerate(x)}, size)
 
     return made
@@ -63,12 +74,12 @@ def continuous(parent, noise, move, sense, start):
             net.add("x0", noise(0.5, len(start)) + start)
             for k in range(size // 2):
                 if k:
-                    net.add(f"x{k}", lambda x: move(x) + drift, [f"x{parent(k)}"])
+                    net.add(f"x{k}", lambda *x: move(*x) + drift, names(parent(k)))
                 net.add(f"y{k}", lambda x: sense(x) + error, [f"x{k}"])
 
         x = [start + rng.uniform(-0.3, 0.3, len(start))]
         for k in range(1, size // 2):
-            x.append(move(x[parent(k)]) + rng.uniform(-0.04, 0.04, len(start)))
+            x.append(move(*(x[j] for j in parent(k))) + rng.uniform(-0.04, 0.04, len(start)))
         read = {f"y{k}": (y := sense(own)) + rng.uniform(-0.25, 0.25, len(y)) for k, own in enumerate(x)}
         return network(add, read, size)
 
@@ -85,6 +96,10 @@ def gaussian(width, count):
 
 def chances(states):
     return uv.Categorical({state: 1 / len(states) for state in states})
+
+
+def turn(x, other=None):
+    return A @ x if other is None else A @ x + B @ other
 
 
 def drive(x):
@@ -126,12 +141,14 @@ def stored(case, ending):
 
 
 GRAPH = {
-    "add": lambda c: c.add(uv.Network()),
     "d_separated": lambda c: c.net.d_separated("y0", c.last, given="x0"),
     "independent": lambda c: uv.independent(c.net, "y0", c.last, given="x0"),
+    "plot": lambda c: drawn(c.net),
+}
+NETWORK = {
+    "add": lambda c: c.add(uv.Network()),
     "is_definite": lambda c: c.net.is_definite(),
     "pickle": lambda c: pickle.loads(pickle.dumps(c.net)),
-    "plot": lambda c: drawn(c.net),
     "infer": asked,
     "marginals": lambda c: [*map(used, asked(c).marginals().values())],
     "point_estimate": lambda c: asked(c).point_estimate(),
@@ -139,12 +156,12 @@ GRAPH = {
     "conflict": contradicted,
     "dependent": lambda c: uv.independent(c.net, "y0", c.last),
 }
-POSSIBLE = GRAPH | {
+POSSIBLE = NETWORK | {
     "set": lambda c: used(asked(c).set(c.last)),
     "prior set": lambda c: used(uv.infer(c.net).set(c.last)),
     "an outlier": lambda c: used(uv.infer(c.net, c.evidence, outliers=1).set(c.last)),
 }
-PROBABLE = GRAPH | {
+PROBABLE = NETWORK | {
     "distribution": lambda c: asked(c).distribution("x0", c.last),
     "log_evidence": lambda c: asked(c).log_evidence,
     "canonical": lambda c: uv.canonical(c.net, 0.99),
@@ -210,6 +227,7 @@ SET = {
     "pickle": lambda s: pickle.loads(pickle.dumps(s)),
     "plot": drawn,
 }
+LISTED = SET | {"product": lambda s: uv.product(s, uv.Finite([0, 1])).bounds()}  # a square is quadratic
 PLANE = SET | {"pave": lambda s: s.pave()}
 POINTED = PLANE | {"vertices": lambda s: s.vertices()}
 LAW = {
@@ -225,9 +243,9 @@ DENSITY = LAW | {"canonical": lambda d: uv.canonical(d, 0.9)}
 
 def subjects():
     """Each is a name, its maker, its jobs, its usual size, and the power of the size that its jobs need."""
-    A, C = np.array([[0.97, 0.1], [-0.08, 0.95]]), np.array([[1, 0.3]])
-    linear, robot = (lambda x: A @ x, lambda x: C @ x, np.ones(2)), (drive, ranges, np.array([1, -7, 0.1]))
+    linear, robot = (turn, lambda x: C @ x, np.ones(2)), (drive, ranges, np.array([1, -7, 0.1]))
     for shape, parent in PARENTS.items():
+        yield f"graph, {shape}", continuous(parent, box, *linear), GRAPH, 1000, 1
         yield f"finite sets, {shape}", finite(parent, uv.Finite), POSSIBLE, 1000, 1
         yield f"tables, {shape}", finite(parent, chances), TABLES, 1000, 1
         yield f"linear sets, {shape}", continuous(parent, box, *linear), POSSIBLE, 1000, 1
@@ -249,7 +267,13 @@ def subjects():
         100,
         1,
     )
-    yield "Finite", lambda n, rng: uv.Finite([(0.01, 0.01), *map(tuple, rim(n, rng).tolist())]), SET, 1000, 1
+    yield (
+        "Finite",
+        lambda n, rng: uv.Finite([(0.01, 0.01), *map(tuple, rim(n, rng).tolist())]),
+        LISTED,
+        1000,
+        1,
+    )
     yield (
         "Union",
         lambda n, rng: uv.Union([uv.Box(p - 0.1, p + 0.1) for p in rim(n, rng) * np.arange(n)[:, None]]),
@@ -269,6 +293,13 @@ def subjects():
     yield "Categorical", lambda n, rng: chances([*map(tuple, rim(n, rng).tolist())]), DENSITY, 1000, 1
 
 
+def copied(subject):
+    """With nothing worked out yet. Pickling a network is several times faster than copying it."""
+    if isinstance(subject, SimpleNamespace):
+        return SimpleNamespace(**vars(subject) | {"net": pickle.loads(pickle.dumps(subject.net))})
+    return copy.deepcopy(subject)
+
+
 class Stopped(BaseException):
     pass
 
@@ -284,8 +315,9 @@ def timed(job, made, limit):
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise Stopped
 
-    subject = made()
     gc.collect()
+    gc.freeze()  # or each collection would go through the subjects that are kept for later
+    subject = made()
     start, has_compiled = time.process_time(), False
     signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)  # a timer on CPU time would coarsen that clock
@@ -309,7 +341,7 @@ def main(pattern, limit, scale):
         for verb in (verb for verb in jobs if re.search(pattern, f"{name}: {verb}")):
             times = []
             for size in (4, *sizes):
-                made = functools.partial(copy.deepcopy, first(size))
+                made = functools.partial(copied, first(size))
                 times.append(timed(jobs[verb], made, limit if times else 60))
                 if isinstance(times[-1], str):
                     break

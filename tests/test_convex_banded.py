@@ -5,7 +5,7 @@ import pytest
 from convex_programs import dot, program, trajectory, vertices
 from scipy import optimize, sparse
 
-from uvar.solvers.convex import active_set, clusters, hints, windows
+from uvar.solvers.convex import active_set, clusters, hints, hubs, maxima, windows
 from uvar.solvers.convex.equations import right_inverse
 from uvar.solvers.convex.queries import bounds, is_empty, members
 
@@ -150,16 +150,22 @@ SHAPES = {
     "few readings": {"parent": lambda k: (k - 1) // 3, "read": 0.05},
     "equations": {"parent": lambda k: (k - 1) // 2, "drift": (0, 0.1)},
     "a bias": {"parent": lambda k: k - 1, "biases": 1},
-    "two biases": {"parent": lambda k: k - 1, "biases": 2},
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_clusters_match_cold_solves(without_highs, monkeypatch, shape):
-    monkeypatch.setattr(clusters, "TRIES", (16_000, 16_000))
+def test_clusters_match_cold_solves_with_few_of_their_own(monkeypatch, shape):
+    simplex, costs = hints.simplex, []
+
+    def counted(*problem):
+        solve = simplex(*problem)
+        return lambda cost: costs.append(cost) or solve(cost)
+
+    monkeypatch.setattr(hints, "simplex", counted)
     matrix, lo, hi = branching(np.random.default_rng(8), size=150, **SHAPES[shape])
     chosen = [0, 1, 5, 70, 151, 298, matrix.shape[1] - 1]
     assert_matches_cold_solves(bounds(program(matrix, lo, hi))[chosen], matrix, lo, hi, chosen)
+    assert len(costs) < 100
 
 
 @pytest.mark.parametrize(("size", "offset"), [(1, 0), (1e-9, 0), (1, 5400123.41)])
@@ -177,13 +183,26 @@ def test_a_tree_is_bounded_exactly_and_never_inside(without_highs, size, offset)
         assert all(0 <= Fraction(end) - truth < 1e-7 * size for end, truth in zip(ends, exact, strict=True))
 
 
+@pytest.mark.parametrize(("biases", "size"), [(1, 150), (2, 520)])
+def test_windows_follow_the_hubs(monkeypatch, biases, size):
+    monkeypatch.setattr(clusters, "MOST_TRIES", 0)
+    matrix, lo, hi = branching(np.random.default_rng(12), lambda k: k - 1, size, biases)
+    costs = sparse.eye_array(matrix.shape[1], format="csr")[140:180]
+    solve, settled = hubs.HubBand.maxima, []
+    monkeypatch.setattr(maxima, "SETUP_WORK", 0)
+    monkeypatch.setattr(hubs.HubBand, "maxima", lambda *given: settled.extend(solve(*given)) or settled)
+    found = bounds(program(matrix, lo, hi, outputs=costs))
+    assert sum(len(group) for group, _ in settled) == 80
+    assert_matches_cold_solves(found[::13], matrix, lo, hi, range(140, 180, 13))
+
+
 def test_highs_takes_over_from_faces_that_are_wrong(monkeypatch):
     def wrong(*problem):
         values, y = active_set.maximise(*problem)
         return active_set.Answers(values, y * 0.9)
 
     monkeypatch.setattr(clusters, "maximise", wrong)
-    matrix, lo, hi = branching(np.random.default_rng(10), lambda k: 0, 120)
+    matrix, lo, hi = branching(np.random.default_rng(10), lambda k: (k - 1) // 2, 120)
     assert_matches_cold_solves(bounds(program(matrix, lo, hi))[::47], matrix, lo, hi, range(0, 240, 47))
 
 

@@ -92,6 +92,24 @@ def test_outliers_equal_every_choice_of_wrong_readings(seed):
         assert found.contains(point) == (np.sum(np.abs(readings - point).max(axis=1) > 1) <= 2)
 
 
+@pytest.mark.parametrize("wild", [(0, 39), (1, 20), (18, 19)])
+def test_wrong_readings_among_many_are_those_that_no_possible_point_fits(wild):
+    readings = np.random.default_rng(wild).uniform(-0.9, 0.9, (40, 2))
+    readings[[*wild], 0] = 7, 1.5  # the second is wrong only if the budget cannot drop all that it meets
+    lows = (readings - 1).T
+    fits = [np.all(np.abs(readings - corner) <= 1 + 1e-12, axis=1) for corner in itertools.product(*lows)]
+    kept = np.any([fit for fit in fits if fit.sum() >= 37], axis=0)
+    assert uv.infer(*squares(readings), outliers=3).wrong() == [f"y{k}" for k in np.flatnonzero(~kept)]
+
+
+def test_a_dense_prior_keeps_its_exact_bounds():
+    root = np.random.default_rng(0).integers(-3, 4, (15, 15))
+    shape, centre = root @ root.T + np.eye(15), np.arange(15)
+    found = uv.infer(network(x=uv.Ellipsoid(centre, shape), y=lambda x: x[::-1] + uv.Box(-1, 1))).set("y")
+    reach = uv.Ellipsoid(centre, shape).bounds()
+    assert_bounds(found, reach.lo[::-1] - 1, reach.hi[::-1] + 1, 1e-6)
+
+
 def test_a_line_with_wrong_points_needs_no_prior():
     rng, net, evidence = np.random.default_rng(0), network(p=PLANE), {}
     for k, t in enumerate(np.linspace(1, 9, 50)):

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from uvar.solvers.chains.simplex import Simplex
-from uvar.solvers.convex import active_set, clusters, hints, windows
+from uvar.solvers.convex import active_set, clusters, hints, hubs, windows
 
 STRESSES = ("plain", "plain", "starved", "starved", "failing", "garbage", "starved garbage")
 # Values to choose from. No kernel may read one of these, or it would be compiled and cached with that value.
@@ -82,7 +82,7 @@ def stressed(stress, rng):
         if "failing" in stress or "garbage" in stress:
             spoil = _spoiler(rng, "failing" in stress)
             change(hints, "_checked", lambda *parts, checked=hints._checked: checked(*map(spoil, parts)))
-            for module in (windows, clusters):
+            for module in (windows, hubs, clusters):
                 change(
                     module, "maximise", lambda *given: _spoilt_answers(spoil, *active_set.maximise(*given))
                 )

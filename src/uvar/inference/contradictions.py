@@ -1,11 +1,14 @@
 """Which readings cannot hold together, and which are wrong. Each answer rests on proofs of emptiness."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Self
 
 from uvar.inference.possible import emptiness
 from uvar.inference.problem import Problem
+
+_CONTEXT = 16  # readings that a group is compared with
 
 
 class Contradiction(tuple[str, ...]):
@@ -75,24 +78,51 @@ def _nearby(problem: Problem) -> list[str]:
     return [name for name in problem.readings if name in names]
 
 
-def proved_wrong(problem: Problem, suspects: Sequence[str]) -> list[str]:
+def proved_wrong(problem: Problem) -> list[str]:
     """The suspects that are wrong in every explanation. A group that may all be right is cleared at once."""
-    verdict = is_impossible(problem, problem.readings, suspects) if suspects else False
-    if not verdict or len(suspects) == 1:
-        return [*suspects] if verdict else []
-    half = len(suspects) // 2
-    return proved_wrong(problem, suspects[:half]) + proved_wrong(problem, suspects[half:])
+    suspects, cannot_trust = [*problem.suspects], functools.partial(is_impossible, problem, problem.readings)
+    if not cannot_trust(suspects):
+        return []
+    likely = _likely_wrong(problem) if len(suspects) > _CONTEXT else []
+    rest = [name for name in suspects if name not in likely]
+    groups = [*([name] for name in likely), rest] if likely else _halves(rest)
+    wrong = {*_sifted(groups, lambda _, group: cannot_trust(group))}
+    return [name for name in suspects if name in wrong]
+
+
+def _likely_wrong(problem: Problem) -> list[str]:
+    """A guess from small groups alone, which spares most searches of the whole.
+
+    A wrong reading that comes first is believed, and makes too many others look wrong. So try both ends.
+    """
+    most = sum(budget.wrong for budget in problem.budgets)
+
+    def clashes(kept: list[str], group: list[str]) -> bool | None:
+        return is_impossible(problem, both := kept[-_CONTEXT:] + group, both)
+
+    for order in ([*problem.suspects], [*reversed(problem.suspects)]):
+        if len(found := [*itertools.islice(_sifted(_halves(order), clashes), most + 1)]) <= most:
+            return found
+    return []
 
 
 def explanation(problem: Problem) -> list[str]:
     """Suspects to drop, so that the rest can all be right. Earlier readings are trusted first."""
-    trusted, dropped, stack = list[str](), [], [[*problem.suspects]]
+    cannot_trust = functools.partial(is_impossible, problem, problem.readings)
+    return [*_sifted([[*problem.suspects]], lambda kept, group: cannot_trust(kept + group))]
+
+
+def _sifted(groups: list[list[str]], fails: Callable[[list[str], list[str]], bool | None]) -> Iterator[str]:
+    """The names that fail alone, found by halving. `fails` is also told the names that have passed."""
+    kept, stack = list[str](), groups[::-1]
     while stack:
-        group = stack.pop()
-        if not is_impossible(problem, problem.readings, trusted + group):
-            trusted += group
+        if not (group := stack.pop()) or not fails(kept, group):
+            kept += group
         elif len(group) == 1:
-            dropped += group
-        elif group:
-            stack += [group[len(group) // 2 :], group[: len(group) // 2]]
-    return dropped
+            yield group[0]
+        else:
+            stack += _halves(group)[::-1]
+
+
+def _halves(group: list[str]) -> list[list[str]]:
+    return [group[: len(group) // 2], group[len(group) // 2 :]]

@@ -155,12 +155,8 @@ class Posterior:
 
     @functools.cached_property
     def _wrong(self) -> list[str]:
-        suspects = [*self._problem.suspects]
-        return (
-            contradictions.proved_wrong(self._problem, suspects)
-            if suspects and not self._is_impossible
-            else []
-        )
+        problem = self._problem
+        return contradictions.proved_wrong(problem) if problem.suspects and not self._is_impossible else []
 
     def _is_any_empty(self, parts: list[Any]) -> bool | None:
         if (key := tuple(map(id, parts))) not in self._emptiness:

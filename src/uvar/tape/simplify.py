@@ -21,6 +21,7 @@ from uvar.tape.graph import Number, Tape
 from uvar.tape.terms import ONE, Terms, negated, plus, times
 
 _MAX_DEFINITION = 300  # operations; a longer formula keeps its variable, so that a chain stays linear work
+_DENSE = 12  # variables in one condition
 
 
 def simplified(region: Region) -> Region:
@@ -40,6 +41,7 @@ def _variables(tape: Tape, condition: Condition) -> set[int]:
 
 def _conjunction(terms: Terms, conditions: Iterable[Condition], kept: set[int]) -> list[Condition]:
     group = _Group(terms, [*flattened(conditions)])
+    group.rename(kept)
     queue = collections.deque(sorted(group.users.keys() - kept, reverse=True))
     while queue:
         queue.extend(sorted(group.remove(queue.popleft()) - kept))
@@ -73,6 +75,20 @@ class _Group:
             for part, own in zip(condition.parts, uses, strict=True)
         )
         return AtLeast(condition.needed, tuple(parts))
+
+    def rename(self, kept: set[int]) -> None:
+        """Replace at once what equals a kept variable, or a dense condition would be rewritten for each."""
+        dense = set[int]().union(*(own for own in self._uses.values() if len(own) > _DENSE)) - kept
+        names: dict[int, int] = {}
+        for key, equation in [*self.conditions.items()] if dense else ():
+            own = self._uses[key]
+            if isinstance(equation, Within) and len(own) == 2 and own & kept and (hidden := own & dense):
+                if (value := self._solved(variable := hidden.pop(), equation)) in kept:
+                    names[variable] = value
+                    dense.remove(variable)
+                    self._put(key, None)
+        for key in sorted({key for variable in names for key in self.users[variable]}):
+            self._put(key, substituted(self.tape, self.conditions[key], names))
 
     def remove(self, variable: int) -> set[int]:
         """Remove a variable if we can. Returns those that may have become removable."""

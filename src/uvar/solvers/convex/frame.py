@@ -45,7 +45,7 @@ class Frame:
         least, most = (ar.rescaled(end, 1 / self.scale) for end in ends)
         # A bound on |u|, which may be tightened later.
         self.reach = np.maximum(np.abs(lower(least)), np.abs(upper(most)))
-        self.kept: dict[str, Any] = {}  # what is worked out from the rows alone, so that copies can share it
+        self.kept: dict[type, Any] = {}  # what is worked out from the rows alone, so that copies can share it
 
     def ball_slacks(self, point: Floats) -> Floats:
         rows = (self.matrix @ point)[self.linear :] + self.shift

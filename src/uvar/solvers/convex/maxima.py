@@ -13,16 +13,18 @@ from uvar.solvers.convex import hints
 from uvar.solvers.convex.active_set import Answers
 from uvar.solvers.convex.arithmetic import Packed, exactly
 from uvar.solvers.convex.clusters import Clusters
+from uvar.solvers.convex.faces import TooHard
 from uvar.solvers.convex.frame import SCALES, Frame
-from uvar.solvers.convex.windows import gathered, maximise_locally
+from uvar.solvers.convex.hubs import HubBand, hubs_of
+from uvar.solvers.convex.windows import Band
 
 ROUNDS = 10
 GAP = 1e-8  # between a bound and the solver's value, relative to the set's size
 ROUNDING = 1e-14
 FEW_VARIABLES = 32
 MANY_COSTS = 16
-KERNEL_WORK = 10_000  # variables times costs. Below this, HiGHS is done before a kernel is loaded
-CLUSTER_WORK = 50_000
+KERNEL_WORK = 10_000  # effort times costs. Below this, HiGHS is done before a kernel is loaded
+SETUP_WORK = 50_000
 
 
 class Solutions(NamedTuple):
@@ -90,7 +92,7 @@ def _solutions(frame: Frame, costs: sparse.csr_array, points: Floats | None = No
     value, size, suspects = np.full(count, np.nan), np.zeros(count), {}
     rows, multipliers = [np.zeros(0, np.int64)] * count, [np.zeros(0)] * count
     local, left = sparse.csr_array((count, len(frame.lo))), np.arange(count)
-    if width * (count + 20) >= KERNEL_WORK and points is None and not len(frame.radii):
+    if _effort(frame) * (count + 20) >= KERNEL_WORK and points is None and not len(frame.radii):
         value, local = _local_maxima(frame, costs)
         left, size = np.flatnonzero(np.isnan(value)), np.abs(value)
         value[np.isinf(value)] = np.nan
@@ -114,15 +116,37 @@ def _solutions(frame: Frame, costs: sparse.csr_array, points: Floats | None = No
     return Solutions(proof.cleaned(frame, matrix + local), value, size, suspects)
 
 
+def _effort(frame: Frame) -> int:
+    """About what one solve costs: the number of variables, and more if the rows are dense."""
+    return len(frame.centre) + int(frame.matrix.nnz) // 16
+
+
 def _local_maxima(frame: Frame, costs: sparse.csr_array) -> Answers:
-    """From windows, or else from clusters, which cost about as much to set up as many whole solves."""
-    found = maximise_locally(frame, costs)
-    left = np.flatnonzero(np.isnan(found.values))
-    if len(left) < MANY_COSTS or len(left) * costs.shape[1] < CLUSTER_WORK:
-        return found
-    clusters = frame.kept.get("clusters") or frame.kept.setdefault("clusters", Clusters(frame))
-    more = gathered(clusters.maxima(costs, left), *found.multipliers.shape)
-    return Answers(np.fmin(found.values, more.values), found.multipliers + more.multipliers)
+    """The value is NaN for a cost that no part of the program settles."""
+    (count, width), height, hubs = costs.shape, len(frame.lo), len(hubs_of(frame))
+    values, groups, rows = np.full(count, np.nan), [np.zeros(0, np.int64)], [sparse.csr_array((0, height))]
+    # Hubs and clusters take as long to set up as so many whole solves.
+    many = max(MANY_COSTS, SETUP_WORK / _effort(frame))
+    for_hubs = max(many, 4 * 4**hubs) if hubs in (1, 2) and width >= 64 * 4**hubs else np.inf
+    for kind, least in ((Band, 1), (Clusters, many), (HubBand, for_hubs)):
+        left = np.flatnonzero(np.isnan(values))
+        if len(left) >= least and (parts := _split(frame, kind)):
+            for group, found in parts.maxima(costs, left):
+                values[group] = found.values
+                groups.append(group)
+                rows.append(found.multipliers)
+    done = np.concatenate(groups)
+    place = sparse.csr_array((np.ones(len(done)), (done, np.arange(len(done)))), shape=(count, len(done)))
+    return Answers(values, place @ sparse.vstack(rows, format="csr"))
+
+
+def _split(frame: Frame, kind: type[Band | Clusters]) -> Band | Clusters | None:
+    if kind not in frame.kept:
+        try:
+            frame.kept[kind] = kind(frame)
+        except TooHard:
+            frame.kept[kind] = None
+    return frame.kept[kind]  # type: ignore[no-any-return]
 
 
 def _bounds(frame: Frame, costs: Packed, found: Solutions) -> Floats:
