@@ -8,6 +8,7 @@ import pytest
 from exact_maths import mp
 
 from uvar.interval.circular import _SERIES, _SERIES_ERROR, HALF_PI, PI, TURN, sin_pi
+from uvar.linking import KernelCompiler
 
 COUNT = 1500
 EXACT = {
@@ -26,7 +27,7 @@ EXACT = {
 }
 
 
-@numba.njit(error_model="numpy")
+@numba.njit(error_model="numpy", pipeline_class=KernelCompiler)
 def _everything(xs, ys, out):
     for j in range(len(xs)):
         x, y = xs[j], ys[j]
