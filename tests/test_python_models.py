@@ -355,3 +355,17 @@ def test_small_matrices_are_inverted(n):
     )
     run = uv.track(system, {"y": [np.nan, np.nan]}, "box")
     np.testing.assert_allclose([run.lo[1], run.hi[1]], [motion(point)] * 2, rtol=1e-9)
+
+
+def test_a_constant_matrix_that_is_nearly_singular_keeps_its_digits():
+    matrix, answer = 0.75 + np.diag([1, 2, 3, 4]) / 2**20, np.arange(1.0, 5)
+    point = matrix @ answer  # exactly
+
+    def after_a_step(start, noise, engine):
+        system = uv.System(start, lambda x: np.linalg.solve(matrix, x), {"y": lambda x: x[0] + noise})
+        return uv.track(system, {"y": [np.nan, np.nan]}, engine)
+
+    run = after_a_step(uv.Box(point, point), uv.Box(-1, 1), "box")
+    assert np.all((run.lo[1] <= answer) & (answer <= run.hi[1]) & (run.hi[1] - run.lo[1] < 1e-6))
+    run = after_a_step(uv.Gaussian(point, np.eye(4)), uv.Gaussian(0, 1), "kalman")
+    np.testing.assert_allclose(run.estimate[1], answer, atol=1e-7)

@@ -92,8 +92,17 @@ def _determinant(matrix: Exprs) -> Any:
 
 
 def _inverse(matrix: Exprs) -> Exprs:
-    whole = _determinant(_square(matrix))
+    whole = _determinant(matrix)
     return each(lambda i, j: _cofactor(matrix, int(j), int(i)) / whole, *np.indices(matrix.shape))
+
+
+def _solve(matrix: Exprs, right: Exprs) -> Exprs:
+    """Cofactors lose digits near a singular matrix, so a constant one is first brought near the identity."""
+    nodes = [item.tape.nodes[item.slot] for item in _square(matrix).ravel().tolist()]
+    if all(node.op == "number" for node in nodes):
+        rough = np.linalg.inv(np.reshape([node.data.value for node in nodes], matrix.shape))
+        matrix, right = rough @ matrix, rough @ right
+    return np.asarray(_inverse(matrix) @ right)
 
 
 SPECIAL: dict[Any, Callable[..., Exprs]] = {
@@ -102,8 +111,8 @@ SPECIAL: dict[Any, Callable[..., Exprs]] = {
     np.interp: _interp,
     np.linalg.norm: _norm,
     np.linalg.det: lambda exprs, a: np.array(_determinant(_square(exprs(a)))),
-    np.linalg.inv: lambda exprs, a: _inverse(exprs(a)),
-    np.linalg.solve: lambda exprs, a, b: _inverse(exprs(a)) @ exprs(b),
+    np.linalg.inv: lambda exprs, a: _inverse(_square(exprs(a))),
+    np.linalg.solve: lambda exprs, a, b: _solve(exprs(a), exprs(b)),
     **dict.fromkeys((np.min, np.amin), _along(functools.partial(fold, "minimum"))),
     **dict.fromkeys((np.max, np.amax), _along(functools.partial(fold, "maximum"))),
 }
