@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from nist_fits import Fit
 from scipy import integrate, special, stats
 from test_linear_gaussian import network
 
@@ -212,3 +213,82 @@ def test_the_point_estimate_heeds_soft_evidence():
     )
     assert uv.infer(net, {"y": 1}).point_estimate() == pytest.approx({"s": 1, "x": 1})
     assert uv.infer(net, {"y": 1, "s": {0: 9, 1: 1}}).point_estimate() == pytest.approx({"s": 0, "x": 0.5})
+
+
+@pytest.mark.parametrize("prior", ["flat", "bounded"])
+def test_a_narrow_ridge_keeps_its_ends(shared, prior):
+    fit = Fit.read(shared / "fits" / "nist" / "Kirby2.dat")
+    curve, best, rng = fit.curve(), fit.certified, np.random.default_rng(0)
+    slopes = np.array([curve(best + 1e-30j * e).imag * 1e30 for e in np.eye(5)]).T / fit.sigma
+    steps = np.linalg.inv(np.linalg.qr(slopes, mode="r"))
+    points, heights, chain = np.tile(best[:, None], 200), -np.inf, []
+    for _ in range(1500):
+        tried = points + steps @ rng.standard_normal(points.shape)
+        own = -(((curve(tried[..., None]) - fit.y) / fit.sigma) ** 2).sum(axis=1) / 2
+        moves = own > heights - rng.exponential(size=200)
+        points, heights = np.where(moves, tried, points), np.where(moves, own, heights)
+        chain.append(points)
+    ends = np.sort([0 * best, 100 * best], axis=0) if prior == "bounded" else np.outer([-1, 1], [np.inf] * 5)
+    net = network(b=uv.Box(*ends))
+    for k in range(len(fit.y)):
+        net.add(f"y{k}", lambda b, k=k: curve(b, k) + uv.Gaussian(0, fit.sigma**2))
+    found = uv.infer(net, {f"y{k}": y for k, y in enumerate(fit.y)}, samples=30_000).distribution("b")
+    assert found.std == pytest.approx(np.hstack(chain[200:]).std(axis=1), rel=0.03)
+
+
+def chain_on_a_grid(sense, steps):
+    """A nonlinear chain with its readings; and the last state's mean and the evidence, by quadrature."""
+    rng, grid, x = np.random.default_rng(0), np.linspace(-6, 6, 801), 0.3
+    net, evidence, log_evidence = network(x0=uv.Gaussian(0, 1)), {}, 0
+    moves = stats.norm.pdf(grid[:, None], 0.9 * grid + 0.5 * np.sin(grid), 0.3) * 0.015
+    belief = stats.norm.pdf(grid) * 0.015
+    for k in range(steps):
+        if k:
+            net.add(f"x{k}", lambda x: 0.9 * x + 0.5 * np.sin(x) + uv.Gaussian(0, 0.09), [f"x{k - 1}"])
+            x, belief = 0.9 * x + 0.5 * np.sin(x) + 0.3 * rng.normal(), moves @ belief
+        net.add(f"y{k}", lambda x: sense(x) + uv.Gaussian(0, 0.09), [f"x{k}"])
+        evidence[f"y{k}"] = y = sense(x) + 0.3 * rng.normal()
+        belief = belief * stats.norm.pdf(y, sense(grid), 0.3)
+        log_evidence, belief = log_evidence + math.log(belief.sum()), belief / belief.sum()
+    return uv.infer(net, evidence, samples=10_000), belief @ grid, log_evidence
+
+
+def test_a_long_nonlinear_chain_equals_quadrature():
+    posterior, mean, log_evidence = chain_on_a_grid(lambda x: x + 0.1 * x**3, 150)
+    assert posterior.distribution("x149").mean == pytest.approx(mean, abs=0.01)
+    assert posterior.log_evidence == pytest.approx(log_evidence, abs=0.06)
+
+
+def test_a_long_chain_with_a_mirror_image_is_refused():
+    with pytest.raises(InputError, match="collapsed"):
+        chain_on_a_grid(lambda x: x**2, 150)[0].distribution("x149")
+
+
+def test_a_long_chain_with_a_value_that_has_no_noise_of_its_own():
+    net, evidence = network(s0=uv.Gaussian([0, 0], 1)), {f"y{k}": math.sin(k / 9) for k in range(1, 131)}
+    for k in range(1, 131):
+        net.add(
+            f"s{k}",
+            lambda s: s + np.array([0.5, 1]) * (uv.Gaussian(0, 0.01) + 0 * s[0]) + [s[1], 0],
+            f"s{k - 1}",
+        )
+        net.add(f"y{k}", lambda s: s[0] + uv.Gaussian(0, 0.01), f"s{k}")
+    exact, sampled = uv.infer(net, evidence), uv.infer(net, evidence, samples=5000)
+    assert exact.kind == "exact"
+    assert sampled.distribution("s70").mean == pytest.approx(exact.distribution("s70").mean, abs=0.01)
+    assert sampled.log_evidence == pytest.approx(exact.log_evidence, abs=0.05)
+
+
+@pytest.mark.parametrize("noise", [{"sigma": 0.3}, {"within": [-1, 1]}])
+def test_many_rows_equal_quadrature(noise):
+    x, rng = np.linspace(0, 2, 600), np.random.default_rng(0)
+    y = np.exp(0.7 * x) + (rng.normal(0, 0.3, 600) if "sigma" in noise else rng.uniform(-1, 1, 600))
+    system = uv.System({"a": {"within": [0, 2]}}, noise={"e": noise}, sensors={"s": {"y": "exp(a * x) + e"}})
+    posterior = uv.infer(system, {"s": {"x": x, "y": y}}, "probable", samples=20_000)
+    grid, law = (
+        np.linspace(0.67, 0.73, 6001),
+        stats.norm(0, 0.3) if "sigma" in noise else stats.uniform(-1, 2),
+    )
+    logs = law.logpdf(y - np.exp(np.outer(grid, x))).sum(axis=1)
+    assert posterior.distribution("a").mean == pytest.approx(special.softmax(logs) @ grid, abs=1e-4)
+    assert posterior.log_evidence == pytest.approx(special.logsumexp(logs) + math.log(1e-5 / 2), abs=0.04)

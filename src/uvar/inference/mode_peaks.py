@@ -10,7 +10,7 @@ from uvar.compiled import Floats, Ints
 from uvar.errors import InputError
 from uvar.inference.mode_joint import Joint
 from uvar.inference.mode_rows import Rows
-from uvar.inference.mode_starts import FAR, best_mode, drawn
+from uvar.inference.mode_starts import FAR, best_mode, drawn, started
 from uvar.inference.observed import Observed
 from uvar.solvers.modes.barrier import Mode, mode_from
 from uvar.solvers.modes.newton import spread
@@ -41,14 +41,19 @@ def rows_of(observed: Observed) -> Rows | None:
 
 
 @np.errstate(all="ignore")
-def peaks_in(observed: Observed, mode: Mapping[str, Any], names: Sequence[str], kept: Ints) -> list[Peak]:
-    """The peaks that a search finds beside one `mode`, in some of the items of some roots."""
+def peaks_in(
+    observed: Observed, starts: Sequence[Mapping[str, Any]], names: Sequence[str], kept: Ints
+) -> list[Peak]:
+    """The peaks that are found from some starts and from seeded ones, in some items of some roots."""
     if (rows := rows_of(observed)) is None:
         return []
-    joint, modes = rows.joint, list[Mode]()
-    items: list[Any] = [item for name in names for item in joint.items[name]]
-    places = [joint.variables.index(joint.slots[items[k]]) for k in kept]
-    best_mode(rows, mode, True, modes.append)
+    joint, items = rows.joint, [item for name in names for item in rows.joint.items[name]]
+    numbers = {slot: k for k, slot in enumerate(joint.variables)}
+    places: Any = [numbers.get(joint.slots[item]) for k in kept if type(item := items[k]) is int]
+    if None in places or len(places) < len(kept):  # they are tied
+        return []
+    modes = [mode_from(rows, started(rows, start), FAR) for start in starts[1:]]
+    modes.append(best_mode(rows, starts[0], True, modes.append))
     return [peak._replace(z=peak.z[places], root=peak.root[places]) for peak in _peaks(rows, modes)]
 
 
@@ -62,10 +67,10 @@ def only_peak(rows: Rows) -> Peak | None:
     return found[0] if is_alone and len(modes) - len(costs) > _STARTS / 2 else None
 
 
-def _peaks(rows: Rows, modes: Iterable[Mode]) -> list[Peak]:
+def _peaks(rows: Rows, modes: Iterable[Mode | None]) -> list[Peak]:
     """The distinct ones that are high enough, highest first. None, if the highest has a flat direction."""
     found = list[Peak]()
-    for z, cost, _ in sorted(modes, key=lambda mode: mode.cost):
+    for z, cost, _ in sorted(filter(None, modes), key=lambda mode: mode.cost):
         if not any(cost > peak.cost + _DEPTH or peak.holds(z) for peak in found):
             if (root := spread(rows, z)) is not None:
                 found.append(Peak(z, root, cost))

@@ -34,7 +34,7 @@ def best_mode(
     if not rows.constant < math.inf:
         return None
     joint, size = rows.joint, len(rows.joint.variables)
-    start = _start(rows, guesses)
+    start = started(rows, guesses)
     best = _stepped(rows, mode_from(rows, start, FAR if is_thorough else math.inf))
     if best:
         note(best)
@@ -63,7 +63,7 @@ def best_mode(
     return polished(rows, best) if best and not best.converged else best
 
 
-def _start(rows: Rows, guesses: Mapping[str, Any]) -> Floats:
+def started(rows: Rows, guesses: Mapping[str, Any]) -> Floats:
     """A guess at a value that follows from others moves those, by Gauss-Newton steps."""
     joint, wanted = rows.joint, dict[int, float]()
     for name in guesses.keys() & joint.items.keys():

@@ -16,9 +16,9 @@ from uvar.errors import InputError
 from uvar.inference.estimates import Estimate
 from uvar.inference.observed import Observed
 from uvar.inference.probable import Probable
-from uvar.inference.sampling import Sampler, scaled
+from uvar.inference.sampling import sample
 from uvar.inference.sampling_batches import Batch
-from uvar.inference.sampling_mixture import effective
+from uvar.inference.sampling_mixture import effective, scaled
 from uvar.inference.sampling_steps import naming, steps_of
 from uvar.models.network import angles_of
 from uvar.models.nodes import Node
@@ -106,8 +106,8 @@ class Sampled(Probable):
     @functools.cached_property
     def _sample(self) -> tuple[Floats, dict[str, Any]]:
         self._check_memory(name for node in self._observed.nodes for name in node.names)
-        mode = functools.cache(lambda: self._mode(self._observed.nodes))
-        return Sampler(self._observed, self._generator(0), mode).sample(self._samples)
+        observed = self._observed
+        return sample(observed, self._samples, self._generator(0), lambda: self._mode(observed.nodes))
 
     @functools.cached_property
     def _weights(self) -> Floats:

@@ -40,15 +40,21 @@ class Case:
     """One case of some nodes that share an outline and their unread parents."""
 
     def __init__(
-        self, nodes: Sequence[Node], outlines: Sequence[Outline], observed: Observed, made: dict[Any, Any]
+        self,
+        nodes: Sequence[Node],
+        outlines: Sequence[Outline],
+        observed: Observed,
+        made: dict[Any, Any],
+        is_framed: bool,
     ) -> None:
+        """A root that `is_framed` is drawn already, so its law weighs it as if it had been read."""
         numbers = np.array([outline.numbers for outline in outlines])
         varying = np.flatnonzero((numbers != numbers[0]).any(axis=0)).tolist()
         given, readings = (
             np.array([np.concatenate([[], *map(observed.point, getattr(node, part))]) for node in nodes])
             for part in ("inputs", "values")
         )
-        places = np.flatnonzero(readings[0] == readings[0]).tolist()
+        places = np.flatnonzero((readings[0] == readings[0]) | is_framed).tolist()
         if (key := (outlines[0].key, outlines[0].numbers, *varying, None, *places)) not in made:
             made[key] = outlines[0].variants(varying, places)
         self.formulas: list[Formula] = made[key]
@@ -58,6 +64,8 @@ class Case:
         items = [(name, k) for name in nodes[0].inputs for k in range(len(observed.point(name)))]
         self._unread = {j: item for j, item in enumerate(items) if item[0] not in observed.whole}
         self.is_bare = any(not self._unread.keys().isdisjoint(formula.bare) for formula in self.formulas)
+        if is_framed:
+            self._unread = {k - len(places): (nodes[0].names[0], k) for k in places}
 
     def inputs(self, batch: Batch, rows: slice, where: Any) -> list[Floats]:
         """Each is [row, 1], or else [draw]."""

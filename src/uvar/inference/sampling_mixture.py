@@ -67,6 +67,12 @@ def fitted(points: Floats, weights: Floats) -> list[Piece]:
     return [*even, Piece(0.05, whole.mean, whole.root * (1 + 2 / size))]
 
 
+def scaled(logs: Floats) -> Floats:
+    """Weights from their logs, with 1 for the largest."""
+    top = logs.max()
+    return np.exp(logs - top) if top > -np.inf else np.zeros(len(logs))
+
+
 def effective(weights: Floats) -> float:
     """How many equal weights these are worth."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0

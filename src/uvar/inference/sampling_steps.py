@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,13 +66,12 @@ class Step:
 class Numbers(Step):
     """A continuous node, or many that were read."""
 
-    is_framed = False  # a flat root, which is drawn before any step
-
     def run(self, batch: Batch) -> None:
         observed, names, start = self._observed, self.node.values, 0
         points = [*map(observed.point, names)]
         size = 0 if observed.whole.issuperset(names) else sum(map(len, points))
-        values = batch.values[names[0]] if self.is_framed else self._evaluated(batch, size)
+        values = self._evaluated(batch, 0 if names[0] in batch.values else size)
+        values = batch.values.get(names[0], values)  # which a frame has drawn
         for name, point in zip(names, points, strict=True):
             own, start = values[start : start + len(point)], start + len(point)
             if name not in observed.whole:
@@ -170,7 +169,9 @@ class Labels(Step):
 
 
 @np.errstate(all="ignore")
-def steps_of(nodes: Sequence[Node], observed: Observed, spread: float) -> list[Step]:
+def steps_of(
+    nodes: Sequence[Node], observed: Observed, spread: float, framed: Container[str] = ()
+) -> list[Step]:
     """Parents come first. Rows that were read come last, as nothing needs their steps."""
     groups: dict[Any, list[tuple[Node, dict[Key, Outline]]]] = {}
     outline = functools.cache(Outline)
@@ -192,7 +193,7 @@ def steps_of(nodes: Sequence[Node], observed: Observed, spread: float) -> list[S
         members, outlines = [node for node, _ in group], zip(*(own.values() for _, own in group), strict=True)
         with naming(members[0]):
             cases = {
-                k: Case(members, alike, observed, made)
+                k: Case(members, alike, observed, made, members[0].names[0] in framed)
                 for k, alike in zip(group[0][1], outlines, strict=True)
             }
             if sum(len(c.formulas) for c in cases.values()) > 1 and any(c.is_bare for c in cases.values()):

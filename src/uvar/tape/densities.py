@@ -121,7 +121,8 @@ def density(mechanism: Mechanism, readings: Mapping[int, int]) -> Density:
         elif law.family == UNIFORM:
             lo, hi = map(zero.at, law.parameters)
             rest += _uniform(found, lo, hi)
-            outside += (lo - found).apply("maximum", found - hi).apply("maximum", 0) / (hi - lo)
+            beyond = (lo - found).apply("maximum", found - hi).apply("maximum", 0)
+            outside += beyond / where(hi - lo < math.inf, hi - lo, 1)
         elif type(law.family).__name__ == "laplace_gen":
             # SciPy's underflows in the tails, and a search can round off the corner of a formula.
             rest -= abs(found) + math.log(2)
