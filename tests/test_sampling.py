@@ -292,3 +292,29 @@ def test_many_rows_equal_quadrature(noise):
     logs = law.logpdf(y - np.exp(np.outer(grid, x))).sum(axis=1)
     assert posterior.distribution("a").mean == pytest.approx(special.softmax(logs) @ grid, abs=1e-4)
     assert posterior.log_evidence == pytest.approx(special.logsumexp(logs) + math.log(1e-5 / 2), abs=0.04)
+
+
+def test_every_alias_of_a_frequency_has_its_share():
+    t = np.arange(20.0)
+    y = np.sin(1.1 * t) + np.random.default_rng(3).normal(0, 0.05, 20)
+    net = network(a=uv.Box(0, 3), w=uv.Box(0, 40), y=lambda a, w: a * np.sin(w * t) + uv.Gaussian(0, 0.05**2))
+    found = uv.infer(net, {"y": y}, samples=30_000).distribution("w")
+    shares = np.bincount((found.points.ravel() / math.tau).astype(int), found.weights)
+    assert shares == pytest.approx(np.full(7, 1 / 7), abs=0.015)
+
+
+@pytest.mark.parametrize("others", [15, 130])
+def test_a_light_mirror_image_among_many_unknowns_is_found_or_refused(others):
+    net, evidence = network(a=uv.Gaussian(1.5, 1), y=lambda a: a * a + uv.Gaussian(0, 1e-4)), {"y": 1}
+    for k in range(others):
+        net.add(f"h{k}", uv.Gaussian(0, 1))
+        net.add(f"z{k}", lambda h: h + 0.05 * h**3 + uv.Gaussian(0, 0.01), f"h{k}")
+        evidence[f"z{k}"] = 0.5
+    posterior = uv.infer(net, evidence, samples=10_000)
+    if others > 120:
+        with pytest.raises(InputError, match="collapsed"):
+            posterior.distribution("a")
+    else:
+        assert posterior.distribution("a").expect(lambda a: a < 0) == pytest.approx(
+            special.expit(-3), rel=0.1
+        )

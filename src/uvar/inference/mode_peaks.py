@@ -12,10 +12,13 @@ from uvar.inference.mode_joint import Joint
 from uvar.inference.mode_rows import Rows
 from uvar.inference.mode_starts import FAR, best_mode, drawn, started
 from uvar.inference.observed import Observed
+from uvar.solvers.modes.axes import tops_along_axes
 from uvar.solvers.modes.barrier import Mode, mode_from
 from uvar.solvers.modes.newton import spread
 
 _STARTS, _DEPTH = 12, 25  # searches, and how much more a mode must cost to be of no account
+_SCANNED, _TOPS = 16_000, 24  # points on all the axes through a peak, and searches from the best of those
+_CELLS = 2**18  # of rows times points, in one block
 
 
 class Peak(NamedTuple):
@@ -54,17 +57,30 @@ def peaks_in(
         return []
     modes = [mode_from(rows, started(rows, start), FAR) for start in starts[1:]]
     modes.append(best_mode(rows, starts[0], True, modes.append))
-    return [peak._replace(z=peak.z[places], root=peak.root[places]) for peak in _peaks(rows, modes)]
+    if found := _peaks(rows, modes):
+        found = _peaks(rows, [*modes, *_beside(rows, found[0])])
+    return [peak._replace(z=peak.z[places], root=peak.root[places]) for peak in found]
 
 
 def only_peak(rows: Rows) -> Peak | None:
-    """The highest, if most searches from draws of the prior end there, and the others far lower."""
+    """The highest, if most searches from the prior end there, and all that end elsewhere are far lower."""
     modes = [*filter(None, (mode_from(rows, z, FAR) for z in drawn(rows.joint, {}, _STARTS)))]
     if not (found := _peaks(rows, modes)):
         return None
     costs = [mode.cost for mode in modes if not found[0].holds(mode.z)]
-    is_alone = min(costs, default=math.inf) > found[0].cost + _DEPTH
-    return found[0] if is_alone and len(modes) - len(costs) > _STARTS / 2 else None
+    if len(modes) - len(costs) <= _STARTS / 2:
+        return None
+    costs += [mode.cost for mode in _beside(rows, found[0]) if not found[0].holds(mode.z)]
+    return found[0] if min(costs, default=math.inf) > found[0].cost + _DEPTH else None
+
+
+def _beside(rows: Rows, peak: Peak) -> list[Mode]:
+    """The modes that are reached from the other tops on a peak's axes."""
+    draws = drawn(rows.joint, {}, count := min(max(_SCANNED // 2 // len(peak.z), 24), 1000))
+    even = draws.min(axis=0) + np.outer(np.linspace(-0.4, 1.4, count), np.ptp(draws, axis=0))  # for the tails
+    grid = np.sort(np.vstack([draws, even]).T)
+    tops, _ = tops_along_axes(lambda z: rows.log_densities(z)[1], peak.z, grid, _CELLS // rows.count + 16)
+    return [*filter(None, (mode_from(rows, z, FAR) for z in tops.T[:_TOPS]))]
 
 
 def _peaks(rows: Rows, modes: Iterable[Mode | None]) -> list[Peak]:

@@ -31,6 +31,7 @@ def sample(
     roots = roots_of(observed)
     flat = {name: ends for name, ends in roots.items() if np.isinf(ends).any()}
     sampler = Sampler(observed, rng, Frame(observed, flat, [mode()]) if flat else None)
+    found = None
     if sampler.unknowns > _MANY and _share(sampler.trial()[0]) < _POOR:
         from uvar.inference.sampling_peak import around_peak
 
@@ -41,7 +42,7 @@ def sample(
     if len(flat) < len(roots) and 1 < sampler.unknowns <= _MANY:
         with contextlib.suppress(InputError):  # the frame may not settle
             sampler = _framed(sampler, observed, roots, rng)
-    return sampler.sample(count)
+    return max(filter(None, [sampler.sample(count), found]), key=lambda own: _share(own[0]))
 
 
 def _framed(
@@ -52,7 +53,9 @@ def _framed(
     if _share(logs) > _GOOD or logs.max() == -math.inf:
         return sampler
     best = np.argsort(-logs)[np.geomspace(1, len(logs) / 4, _STARTS).astype(int) - 1]
-    frame = Frame(observed, roots, [{name: values[name][:, k] for name in roots} for k in best])
+    centres = sampler.centres()  # so that each mode that was found is kept
+    starts = zip(*(np.hstack([values[name][:, best], centres[name]]).T for name in roots), strict=True)
+    frame = Frame(observed, roots, [dict(zip(roots, start, strict=True)) for start in starts])
     if not frame.peaks:
         return sampler
     (other := Sampler(observed, rng, frame)).prepare()

@@ -12,13 +12,14 @@ from uvar.inference.sampling_batches import Batch
 from uvar.inference.sampling_formulas import FAR
 from uvar.inference.sampling_frame import Frame
 from uvar.inference.sampling_mixture import Mixture, Piece, effective, fitted, scaled
+from uvar.inference.sampling_scouts import scanned, scouted
 from uvar.inference.sampling_steps import Labels, naming, steps_of
 
 _BLOCK, _SMALL_TRIAL = 2**13, 2**14
 _MAX_STAGES, _MAX_IDLE = 300, 5
 _MAX_FRAMES, _MAX_FRAMED = 6, 200  # for flat roots: frames, and stages over all of them
 _TRIAL, _MAX_TRIAL = 4000, 40_000
-_SCOUTS, _SCOUTED, _MAX_ROUNDS = 400, 12, 20  # chains, the most normals that they search, and their rounds
+_SCOUTS, _SCOUTED = (400, 1600, 3200, 3200), 12  # chains in each search, and the most normals for one
 _KEPT = 0.3  # of the effective size, from one stage to the next
 _FEW, _MANY = 64, 120  # normals up to which the proposal covers those of the readings too, and any at all
 
@@ -56,6 +57,11 @@ class Sampler:
         """As `sample`, for a few draws from the proposal as it stands."""
         return self._last(_TRIAL)
 
+    def centres(self) -> dict[str, Any]:
+        """The values of the unread names in the middle of each of the proposal's pieces."""
+        means = [np.zeros(self._size), *(piece.mean for piece in (*self._fitted, *self._spots))]
+        return self._run(np.transpose(means)).values
+
     def sample(self, count: int) -> tuple[Floats, dict[str, Any]]:
         """The logs of the draws' weights, and the values of the unread names. `prepare` comes first."""
         found = self._last(count)
@@ -76,10 +82,7 @@ class Sampler:
             return None
         for _ in range(_MAX_FRAMES):
             try:
-                batch = self._adapt(self._batch(self._trial), math.inf, 0.0)
-                if 0 < self._size <= _SCOUTED and (spots := self._scout(batch)):
-                    self._spots += spots
-                    batch = self._adapt(self._batch(self._trial), 0.0, 1.0)
+                batch = self._scout(self._adapt(self._batch(self._trial), math.inf, 0.0))
                 return self._refit(batch, scaled(self._logs(batch)), is_final=True)
             except _ReframedError:
                 self._restart()
@@ -123,39 +126,30 @@ class Sampler:
             batch = self._batch(self._trial)
         return batch
 
-    def _scout(self, batch: Batch) -> list[Piece]:
-        """Phasing the readings in loses a mode that is far narrower than another. So chains of Metropolis
-        steps set out from the prior, and those that end where the proposal is too thin become pieces of it.
-        """
-        rng, size, total = (
-            self._rng,
-            self._size,
-            np.logaddexp.reduce(self._logs(batch)) - math.log(batch.size),
-        )
-        points, steps = rng.standard_normal((size, _SCOUTS)), np.full(_SCOUTS, 0.3)
-        heights, misses, live = np.full(_SCOUTS, -np.inf), np.full(_SCOUTS, np.inf), np.arange(_SCOUTS)
-        for _ in range(_MAX_ROUNDS):
-            before = heights.copy(), misses.copy()
-            for _ in range(10 * (size + 1) if len(live) else 0):
-                tried = self._run(points[:, live] + steps[live] * rng.standard_normal((size, len(live))))
-                own, gaps = self._logs(tried) - np.square(tried.normals).sum(axis=0) / 2, self._misses(tried)
-                is_higher = own > heights[live] - rng.exponential(size=len(live))
-                moved = live[moves := np.where(misses[live] > 0, gaps <= misses[live], is_higher)]
-                points[:, moved], heights[moved], misses[moved] = (
-                    tried.normals[:, moves],
-                    own[moves],
-                    gaps[moves],
-                )
-                steps[live] = np.minimum(steps[live] * np.where(moves, 1.8, 0.7), 1)
-            # A chain stops once it has arrived, or only creeps.
-            is_climbing = heights - before[0] > 5 + size + 0.2 * np.maximum(total - heights, 0)
-            live = np.flatnonzero(is_climbing | (misses < 0.8 * before[1]))
-        weights = heights + np.square(points).sum(axis=0) / 2 + self._mixture.ratios(points)
-        masses = heights + size * np.log(steps)
-        missed = np.flatnonzero((weights > total + 2) & (masses > total - 16))
-        return [
-            Piece(1, points[:, k], steps[k] * np.eye(size)) for k in missed[np.argsort(-masses[missed])][:50]
-        ]
+    def _scout(self, batch: Batch) -> Batch:
+        """Where chains from the prior find a mode that was missed, more chains may find another."""
+        for count in _SCOUTS if 0 < self._size <= _SCOUTED else ():
+            starts = self._rng.standard_normal((self._size, count))
+            spots, is_weighty = scouted(self._heights, starts, self._mixture, self._total(batch), self._rng)
+            batch = self._widened(batch, spots)
+            if not is_weighty:
+                break
+        if not self._fitted:
+            return batch
+        main = max(self._fitted, key=lambda piece: piece.share)
+        return self._widened(batch, scanned(self._heights, main, self._mixture, self._total(batch)))
+
+    def _widened(self, batch: Batch, spots: list[Piece]) -> Batch:
+        self._spots += spots
+        is_refitted = spots and self._size <= _SCOUTED  # with more normals, a fit would merge them again
+        return self._adapt(self._batch(self._trial), 0.0, 1.0) if is_refitted else batch
+
+    def _total(self, batch: Batch) -> float:
+        return float(np.logaddexp.reduce(self._logs(batch))) - math.log(batch.size)
+
+    def _heights(self, normals: Floats) -> tuple[Floats, Floats]:
+        batch = self._run(normals)
+        return self._logs(batch) - np.square(normals).sum(axis=0) / 2, self._misses(batch)
 
     def _level(self, ratios: Floats, misses: Floats, last: float) -> float:
         """The least miss that enough draws are within."""
