@@ -22,12 +22,12 @@ from track import HERE, output_of
 
 import uvar as uv
 
-# The peer's version and resolution, and then a resolution of ours. We run at the peer's too.
+# The peer's version and resolution, and then resolutions of ours. We run at the peer's too.
 WORKLOADS = {
-    "rings": (1, 1e-4, 2e-3),
-    "wrong": (1, 1e-4, 2e-3),
-    "pose": (1, 0.01, 0.05),
-    "exponentials": (2, 0.05, None),
+    "rings": (1, 1e-4, (2e-3,)),
+    "wrong": (1, 1e-4, (2e-3,)),
+    "pose": (1, 0.01, (0.0125, 0.05)),
+    "exponentials": (2, 0.05, (0.025, None)),
 }
 FINE = {"rings": 1e-6, "pose": 1e-3, "exponentials": 0.05}
 
@@ -75,9 +75,10 @@ def peer_python(version):
 
 def against_codac(shared, workloads, pythons, repeats):
     print(
-        "| Workload | Paver | Resolution | CPU, ms | Inner | Outer | Gap | Boxes' gap | Times codac's speed |"
+        "| Workload | Paver | Resolution | CPU, ms | Inner | Outer | Gap | Boxes' outer | Boxes' gap "
+        "| Times codac's speed |"
     )
-    print("|---|---|---|---|---|---|---|---|---|")
+    print("|---" * 10 + "|")
     for name, (version, theirs, ours) in WORKLOADS.items():
         command = (
             pythons[version] or peer_python(version),
@@ -86,21 +87,21 @@ def against_codac(shared, workloads, pythons, repeats):
             name,
             str(theirs),
         )
-        peer, rows = [], {theirs: [], ours: []}
+        peer, rows = [], {resolution: [] for resolution in (theirs, *ours)}
         for _ in range(repeats):
             peer.append([*map(float, output_of(*command).split())])
             for resolution, runs in rows.items():
-                runs += [timed(name, workloads, resolution) for _ in range(3)]
+                runs += [timed(name, workloads, resolution)[0] for _ in range(3)]
         seconds, lo, hi = min(peer)
-        lines = [(f"codac {version}", theirs, seconds, lo, hi, hi - lo)]
+        lines = [(f"codac {version}", theirs, seconds, lo, hi, hi, hi - lo)]
         for resolution, runs in rows.items():
-            *_, paving, volume = runs[0]
-            gap = np.diff(paving.boundary).prod(axis=1).sum()
-            lines.append(("uvar", resolution or "default", min(run[0] for run in runs), *volume, gap))
-        for who, resolution, cpu, lo, hi, gap in lines:
+            *_, paving, volume = timed(name, workloads, resolution)
+            inner, gap = (np.diff(boxes).prod(axis=1).sum() for boxes in (paving.inner, paving.boundary))
+            lines.append(("uvar", resolution or "default", min(runs), *volume, inner + gap, gap))
+        for who, resolution, cpu, lo, hi, outer, gap in lines:
             print(
                 f"| {name} | {who} | {resolution} | {1e3 * cpu:.1f} | {lo:.6g} | {hi:.6g} | {hi - lo:.3g} "
-                f"| {gap:.3g} | {seconds / cpu:.3g} |",
+                f"| {outer:.6g} | {gap:.3g} | {seconds / cpu:.3g} |",
                 flush=True,
             )
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from uvar.compiled import Flags, Floats, Ints
+from uvar.compiled import Flags, Floats, Ints, address
+from uvar.solvers.paving.examining import Batch, examine
 from uvar.solvers.paving.forms import States
 from uvar.solvers.paving.paved import middles_of, scale_of, widths_of
 from uvar.solvers.paving.problem import DEFAULT_WORK, Problem
@@ -33,7 +34,10 @@ class ChainSurvey(Survey):
         np.maximum.at(newest, users, np.array(problem.slots)[axes])
         starts = np.cumsum([0, *np.bincount(axes, minlength=problem.size)])
         order, stale = np.argsort(newest, kind="stable"), np.empty(count, dtype=bool)
-        self._graph = Graph(order, starts, users[np.argsort(axes, kind="stable")], stale)
+        routine = address(
+            examine, problem.leaves, problem.groups, problem.bench(), self._slices(), 0, 0, 0, True
+        )
+        self._graph = Graph(order, starts, users[np.argsort(axes, kind="stable")], stale, float(routine))
         nodes = count + problem.size
         links = sparse.coo_array((np.ones(len(axes)), (users, count + axes)), shape=(nodes, nodes))
         self._loops = len(axes) > nodes - csgraph.connected_components(links, directed=False)[0]
@@ -129,10 +133,13 @@ class ChainSurvey(Survey):
 
     def _propagated(self, box: Floats, states: States, pinning: bool) -> bool:
         problem = self.problem
-        slices = problem.batch(np.empty((SLICES, problem.size, 2)), np.empty((SLICES, len(states)), np.int8))
         self._graph.stale[:] = True
         pins = np.argsort(problem.slots)[: problem.size * pinning]
-        tables = problem.leaves, problem.groups, problem.bench(), slices, self._graph
+        tables = problem.leaves, problem.groups, problem.bench(), self._slices(), self._graph
         left, work = propagate(*tables, box, states, pins, DEFAULT_WORK // 2)
         self.charge(2 * work + 100_000)
         return left
+
+    def _slices(self) -> Batch:
+        states = np.empty((SLICES, len(self.problem.conditions)), np.int8)
+        return self.problem.batch(np.empty((SLICES, self.problem.size, 2)), states)

@@ -59,11 +59,6 @@ class Bench(NamedTuple):
 
 
 @kernel
-def examine_all(leaves: Leaves, groups: Groups, bench: Bench, batch: Batch, narrowing: bool) -> int:
-    return examine(leaves, groups, bench, batch, 0, len(groups.table), len(batch.boxes), narrowing)
-
-
-@internal
 def examine(
     leaves: Leaves,
     groups: Groups,

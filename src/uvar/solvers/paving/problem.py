@@ -6,7 +6,7 @@ import numpy as np
 
 from uvar.compiled import Flags, Floats, Ints
 from uvar.solvers.paving.counting import Tree
-from uvar.solvers.paving.examining import Batch, Bench, Groups, examine_all
+from uvar.solvers.paving.examining import Batch, Bench, Groups, examine
 from uvar.solvers.paving.forms import FALSE, OPEN, SLOPES, Leaves, States
 from uvar.solvers.paving.templates import grouped, recorded
 from uvar.tape.assembly import Assembler
@@ -135,7 +135,9 @@ class Problem:
         Without `narrowing`, the boxes are kept whole and each leaf's state is its own.
         """
         batch = self.batch(boxes, states)
-        work = examine_all(self.leaves, self.groups, self.bench(), batch, narrowing)
+        work = examine(
+            self.leaves, self.groups, self.bench(), batch, 0, len(self.groups.table), len(boxes), narrowing
+        )
         if narrowing:
             self.tree.settle(states, batch.verdicts)
         each = 150 + 7 * len(self.conditions) + len(self.tree.children) + 10 * self.size + self._map_work

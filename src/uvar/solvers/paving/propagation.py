@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from uvar.compiled import Flags, Floats, Ints, internal, kernel
+from uvar.compiled import Flags, Floats, Ints, call_at, internal, kernel
 from uvar.interval.rounding import INF, centre, least, most
-from uvar.solvers.paving.examining import Batch, Bench, Groups, examine
+from uvar.solvers.paving.examining import Batch, Bench, Groups
 from uvar.solvers.paving.forms import FALSE, NEEDED, OPEN, TRUE, Leaves, States
 
 SLICES = 64
@@ -16,6 +16,7 @@ class Graph(NamedTuple):
     starts: Ints  # for each axis, into `users`
     users: Ints  # groups
     stale: Flags  # for each group
+    examine: float  # that kernel's address. A call by name would compile the whole machine once more
 
 
 @kernel
@@ -93,7 +94,7 @@ def _revise(
                 lo, hi = _edge(lo, hi, digits % each, each), _edge(lo, hi, digits % each + 1, each)
                 digits, stride = digits // each, stride * each
             slices.boxes[b, axes[k], 0], slices.boxes[b, axes[k], 1] = lo, hi
-    work = examine(leaves, groups, bench, slices, g, g + 1, count, True)
+    work: int = call_at(graph.examine, (leaves, groups, bench, slices, g, g + 1, count, True), count)
     for axis in axes:
         lo, hi = INF, -INF
         for b in range(count):

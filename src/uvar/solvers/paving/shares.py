@@ -11,7 +11,7 @@ SCRATCH = _TERMS + (1 << _TERMS)
 _SIGNS = np.array([(-1.0) ** i.bit_count() for i in range(1 << _TERMS)])
 
 
-@inlined
+@internal
 def share_inside(
     leaves: Leaves, box: Floats, listed: Ints, states: States, forms: Floats, scratch: Floats
 ) -> Interval:
@@ -59,7 +59,9 @@ def _below(level: float, count: int, scratch: Floats) -> float:
         return 1.0
     if count == 2:
         return _summed(level, 2, scratch)
-    return _summed(level, 3, scratch) if count == 3 else _summed(level, count, scratch)
+    if count == 3:
+        return _summed(level, 3, scratch)
+    return _summed(level, 4, scratch) if count == 4 else _summed(level, count, scratch)
 
 
 @inlined

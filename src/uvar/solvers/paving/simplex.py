@@ -1,6 +1,8 @@
 """Narrow boxes by all their needed forms at once, with a small dense dual simplex method.
 
 The method only supplies multipliers. Any that are not negative give a bound, which allows for rounding.
+It runs for each face of each box, on a few variables and any number of rows, so it keeps only an inverse as
+wide as the variables. The other simplex methods suit many variables, and leave the proof to their callers.
 """
 
 from typing import NamedTuple
@@ -65,7 +67,7 @@ def tighten(
             for k in range(len(box)):
                 if radius[k] < INF:
                     tips[b, face, k] = middle[k] + radius[k] * most(least(vertex[k], 1.0), -1.0)
-        score(leaves, box, states, forms, scale, linear, scores[b])
+        score(leaves, box, states, forms, scale, linear, False, scores[b])
     return work
 
 

@@ -42,9 +42,44 @@ def _size(lo: float, hi: float, scale: float) -> float:
     return float(1e150 / (1 + np.log1p(_nearest(lo, hi))))
 
 
+@inlined
+def heaviest(box: Floats, slopes: Floats, axes: Ints) -> tuple[int, float, float]:
+    """The axis that adds most to the range of slopes . x, or -1. Then what it adds, and what they all do."""
+    found, weight, whole = -1, 0.0, 0.0
+    for k in range(len(slopes)):
+        if slopes[k] != 0:
+            here = abs(slopes[k]) * (box[axes[k], 1] - box[axes[k], 0])
+            whole += here
+            if here > weight:
+                found, weight = axes[k], here
+    return found, weight, whole
+
+
+@inlined
+def vote(box: Floats, slopes: Floats, axes: Ints, votes: float, peeled: bool, scores: Floats) -> None:
+    """Share votes by what each axis adds to the range of slopes . x.
+
+    If boxes are `peeled`, the heaviest axis shrinks for free as the others are split, down to their sum.
+    """
+    tall, weight, whole = heaviest(box, slopes, axes)
+    for k in range(len(slopes)):
+        lo, hi = box[axes[k], 0], box[axes[k], 1]
+        if slopes[k] != 0 and divisible(lo, hi):
+            here = abs(slopes[k]) * (hi - lo)
+            here = most(2 * weight - whole, 0.05 * weight) if peeled and axes[k] == tall else here
+            scores[axes[k]] += votes * here / whole
+
+
 @internal
 def score(
-    leaves: Leaves, box: Floats, states: States, forms: Floats, scale: Floats, linear: float, scores: Floats
+    leaves: Leaves,
+    box: Floats,
+    states: States,
+    forms: Floats,
+    scale: Floats,
+    linear: float,
+    peeled: bool,
+    scores: Floats,
 ) -> float:
     """How much splitting each axis would help. Returns the largest share that a form leaves unexplained.
 
@@ -73,14 +108,13 @@ def score(
         for k in range(len(slopes)):
             if rough or curved[k]:
                 total += _size(box[axes[k], 0], box[axes[k], 1], scale[axes[k]])
-        weight = (linear if states[leaf] == NEEDED else 1.0) / whole
         for k in range(len(slopes)):
             lo, hi = box[axes[k], 0], box[axes[k], 1]
-            if divisible(lo, hi):
-                if rough or curved[k]:
-                    scores[axes[k]] += rest * _size(lo, hi, scale[axes[k]]) / total
-                if not rough and slopes[k] != 0:
-                    scores[axes[k]] += weight * abs(slopes[k]) * (hi - lo)
+            if (rough or curved[k]) and divisible(lo, hi):
+                scores[axes[k]] += rest * _size(lo, hi, scale[axes[k]]) / total
+        if not rough and smear > 0:
+            needed = states[leaf] == NEEDED
+            vote(box, slopes, axes, (linear if needed else 1.0) * smear / whole, peeled and needed, scores)
     return worst
 
 
