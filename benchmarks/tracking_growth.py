@@ -92,7 +92,8 @@ def rod(rows=200, states=2, sensors=1, at_once=1, conflicts=0):
 
 def doubted(rows, states=4):
     """The ring, with a budget for its one wrong row in a hundred."""
-    model, log = rod(rows, states, conflicts=rows // 100)
+    model, log = rod(rows, states)
+    log["probe0"]["y"][50::100] += 3  # evenly, since rows picked at random can overrun the budget
     return model | {"outliers": {"probe0": {"at_most": 2, "of": 20}}}, log
 
 
