@@ -15,7 +15,7 @@ from uvar.errors import InputError
 from uvar.sets.base import is_traced
 from uvar.sets.values import Shape
 from uvar.tape import draws
-from uvar.tape.arrays import Exprs
+from uvar.tape.arrays import Exprs, shape_of
 from uvar.tape.roots import root_of
 from uvar.tape.tracing import Traced, Tracer
 
@@ -36,6 +36,8 @@ class Gaussian(Distribution):
         if (tracer := Tracer.active()) and is_traced(mean, cov):
             if isinstance(mean, Traced) and not is_traced(cov) and {*np.shape(cov)} <= {*mean.shape[:1]}:
                 return cast(Gaussian, mean + Gaussian(np.zeros(mean.shape), cov))  # which may need no tape
+            if isinstance(mean, Traced) and mean.row is not None and not (shape_of(cov) or tracer.has_draws):
+                return cast(Gaussian, mean + Gaussian(0, cov))
             full = _full(tracer.exprs(mean), tracer.exprs(cov))
             return cast(Gaussian, Traced(tracer, draws.traced_normal(tracer, full[0], tracer.exprs(full[1]))))
         centre, matrix = _full(numbers(mean, "a mean"), numbers(cov, "a covariance"))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from uvar.errors import InputError
 from uvar.inference.observed import Observed
 from uvar.models.maps import Map, Noisy, Shift
 from uvar.models.nodes import Node
+from uvar.models.rowwise import Stacked
 from uvar.tape.laws import NORMAL, UNIFORM, Mechanism
 from uvar.tape.operations import OPERATIONS
 
@@ -52,15 +54,17 @@ class Forms:
 
     def _of_tape(self, node: Node, case: Map) -> Form | None:
         try:
-            mechanism = case.mechanism
+            stack = case.stack if isinstance(case, Stacked) else None
+            mechanism, known = (stack.general, stack.known) if stack else (case.mechanism, [])
         except InputError:  # it is reported if a query needs the node
             return None
         if mechanism not in self._known:
-            self._known[mechanism] = _traced(mechanism, np.full(len(mechanism.arguments), np.nan))
+            unread = np.full(len(mechanism.arguments) - len(known), np.nan)
+            self._known[mechanism] = _traced(mechanism, unread, known)
         if self._known[mechanism] or self._observed.points.keys().isdisjoint(node.inputs):
             return self._known[mechanism]
         self.special.add(node)
-        return _traced(mechanism, np.concatenate([*map(self._observed.point, node.inputs)]))
+        return _traced(mechanism, np.concatenate([*map(self._observed.point, node.inputs)]), known)
 
 
 def _shifted(shift: Shift, noise: Gaussian | None) -> Form | None:
@@ -81,17 +85,19 @@ def _shifted(shift: Shift, noise: Gaussian | None) -> Form | None:
 
 
 @np.errstate(all="ignore")
-def _traced(mechanism: Mechanism, given: Floats) -> Form | None:
+def _traced(mechanism: Mechanism, given: Floats, known: Sequence[Floats]) -> Form | None:
     """Each slot is a number, or a dict of the weights of 1, of the arguments and of the draws.
 
     It is None if it is neither. `given` has the arguments that were read, and NaN for the others.
+    Any further arguments are `known` arrays, and the mechanism is then of one of their rows.
     """
     tape, laws, draws = mechanism.tape, mechanism.laws, mechanism.draws()
     if mechanism.angles or any(laws[slot].family not in (NORMAL, UNIFORM) for slot in draws):
         return None
-    columns = {slot: 1 + k for k, slot in enumerate([*mechanism.arguments, *draws])}
+    columns = {slot: 1 + k for k, slot in enumerate([*mechanism.arguments[: len(given)], *draws])}
     flat = list[int]()
-    found: dict[int, Any] = {s: x for s, x in zip(mechanism.arguments, given, strict=True) if x == x}
+    found: dict[int, Any] = {s: x for s, x in zip(mechanism.arguments, given, strict=False) if x == x}
+    found.update(zip(mechanism.arguments[len(given) :], known, strict=True))
     limits = tape.ancestors([p for slot in draws for p in laws[slot].parameters], found)
     for slot in limits + tape.ancestors(mechanism.values, found):  # a draw may be older than its limits
         op, args, data = tape.nodes[slot]
@@ -125,7 +131,14 @@ def _traced(mechanism: Mechanism, given: Floats) -> Form | None:
             found[slot] = None
     if any(found[slot] is None for slot in mechanism.values):
         return None
-    return _tabled([_weights(found[slot]) for slot in mechanism.values], len(given), flat)
+    sums = [_weights(found[slot]) for slot in mechanism.values]
+    if known:  # each row has draws of its own
+        shifts, keys = len(draws) * np.arange(len(known[0])), np.array([*sums[0]])
+        places = keys + np.outer(shifts, keys > len(given))
+        weights = np.transpose([np.broadcast_to(own, len(shifts)) for own in sums[0].values()])
+        sums = [dict(zip(*row, strict=True)) for row in zip(places.tolist(), weights.tolist(), strict=True)]
+        flat = [column + shift for column in flat for shift in shifts.tolist()]
+    return _tabled(sums, len(given), flat)
 
 
 def _weights(value: Any) -> dict[int, float]:

@@ -13,6 +13,7 @@ from uvar.inference.mode_groups import Group, Item, Piece, pieces
 from uvar.inference.problem import Problem
 from uvar.models.maps import Map, Shift
 from uvar.models.nodes import Node
+from uvar.models.rowwise import Stacked
 from uvar.models.templates import Drawn, Stack
 from uvar.tape.calculus import derivative
 from uvar.tape.conditions import Condition, Region, Within, flattened, fresh
@@ -23,6 +24,7 @@ from uvar.tape.laws import UNIFORM, Law, Mechanism
 Laws = Mapping[Node, Node] | None
 # The forms of a uniform draw between two leaves.
 _UNIFORM = (None, None, (UNIFORM, 0, 1), (2, False)), ((UNIFORM, 1, 2), None, None, (0, False))
+_CUSPS = {"sqrt", "power", "hypot", "atan2"}  # which have no slope at zero
 
 
 class Source(NamedTuple):
@@ -68,6 +70,9 @@ class Joint:
                 self._add_choice(law, states, given)
             elif isinstance(case := law.case(states), Stack):
                 self._add_stack(case, given, problem.values[node.names[0]])
+            elif isinstance(case, Stacked) and case.stack and {*node.names} <= problem.values.keys():
+                readings = np.concatenate([problem.values[name] for name in node.names], axis=None)
+                self._add_stack(case.stack, given, readings[:, None])
             elif case is not None:
                 self._add_values(law, case, given)
             if law is not node and fence is not None:
@@ -126,12 +131,12 @@ class Joint:
     def _add_stack(self, case: Stack, given: list[Item], readings: Floats) -> None:
         mechanism = case.general
         if all(len(piece.draws) >= len(piece.places) for piece in pieces(mechanism)):
-            rows, count = [[*case.known, *readings.T]], len(readings)
+            rows = _parted(case, readings)
         else:  # a row has equations, and perhaps variables, of its own
-            rows, count = np.column_stack([*case.known, readings]).tolist(), 1
+            rows = np.column_stack([*case.known, readings]).tolist()
         for row in rows:
             arguments = dict(zip(mechanism.arguments, given + row, strict=False))
-            self._add_draws(mechanism, arguments, row[len(case.known) :], count)
+            self._add_draws(mechanism, arguments, row[len(case.known) :], np.size(row[-1]))
 
     def _add_draws(
         self, mechanism: Mechanism, arguments: dict[int, Item], own: list[Any], rows: int = 1
@@ -226,6 +231,24 @@ class Joint:
 
     def _slot(self, item: Item) -> int:
         return self.slots[item] if type(item) is int else self.tape.number(Number(item, item, item))
+
+
+def _parted(case: Stack, readings: Floats) -> list[list[Any]]:
+    """The known arguments and the readings, as arrays over some of the rows.
+
+    Under a root, a column's zeros are kept apart as constants, so that `sqrt(a * 0)` gets a slope.
+    """
+    tape = case.general.tape
+    if _CUSPS.isdisjoint(tape.nodes[slot].op for slot in tape.ancestors(case.general.values)) or np.all(
+        case.known
+    ):
+        return [[*case.known, *readings.T]]
+    patterns, parts = np.unique(np.equal(case.known, 0).T, axis=0, return_inverse=True)
+    return [
+        [0.0 if is_zero else own[parts == k] for own, is_zero in zip(case.known, pattern, strict=True)]
+        + [*readings[parts == k].T]
+        for k, pattern in enumerate(patterns)
+    ]
 
 
 def _ends(case: Any, size: int) -> Floats | None:

@@ -9,7 +9,8 @@ from uvar.compiled import Floats
 from uvar.inference.observed import Observed
 from uvar.inference.sampling_formulas import Formula, Outline
 from uvar.models.nodes import Node
-from uvar.models.templates import Drawn
+from uvar.models.rowwise import Stacked
+from uvar.models.templates import Drawn, Stack
 
 
 class Batch:
@@ -31,9 +32,12 @@ class Batch:
         return np.vstack([ready, self.rng.standard_normal((count - len(ready), self.size))])
 
 
-def row_of(node: Node) -> Drawn | None:
-    """A node's map, if that is a mechanism which other rows share."""
-    return case if isinstance(case := node.cases.get(()), Drawn) else None
+def row_of(node: Node, observed: Observed) -> Drawn | None:
+    """The mechanism that a node shares with other rows, or that its own rows share if they were read."""
+    if isinstance(case := node.cases.get(()), Stacked):
+        is_read = observed.whole.issuperset(node.names) and observed.sets.keys().isdisjoint(node.names)
+        return case.stack if is_read else None
+    return case if isinstance(case, Drawn) else None
 
 
 class Case:
@@ -54,12 +58,16 @@ class Case:
             np.array([np.concatenate([[], *map(observed.point, getattr(node, part))]) for node in nodes])
             for part in ("inputs", "values")
         )
+        known = np.array([row.known if (row := row_of(node, observed)) else [] for node in nodes])
+        if isinstance(row_of(nodes[0], observed), Stack):
+            given, numbers = (own.repeat(readings.size, axis=0) for own in (given, numbers))
+            known, readings = known[0].T, readings.T
+        self.count = len(readings)  # of rows
         places = np.flatnonzero((readings[0] == readings[0]) | is_framed).tolist()
         if (key := (outlines[0].key, outlines[0].numbers, *varying, None, *places)) not in made:
             made[key] = outlines[0].variants(varying, places)
         self.formulas: list[Formula] = made[key]
         self.width = max(len(formula.draws) for formula in self.formulas)
-        known = np.array([row.known if (row := row_of(node)) else [] for node in nodes])
         self._columns = np.hstack([given, known, numbers[:, varying], readings[:, places]]).T[..., None]
         items = [(name, k) for name in nodes[0].inputs for k in range(len(observed.point(name)))]
         self._unread = {j: item for j, item in enumerate(items) if item[0] not in observed.whole}

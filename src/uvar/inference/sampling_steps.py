@@ -15,6 +15,7 @@ from uvar.inference.sampling_batches import Batch, Case, row_of
 from uvar.inference.sampling_formulas import FAR, Outline
 from uvar.models.network import Network, angles_of
 from uvar.models.nodes import Key, Node
+from uvar.models.templates import Stack
 from uvar.sets.box import Box
 from uvar.sets.near import Near
 from uvar.sets.verdicts import OUT
@@ -27,7 +28,8 @@ _PRIOR_COUNT = 10  # the draws that a table's old proposal is worth
 
 class Step:
     def __init__(self, nodes: Sequence[Node], cases: dict[Key, Case], observed: Observed) -> None:
-        self.node, self._count, self._cases, self._observed = nodes[0], len(nodes), cases, observed
+        self.node, self._cases, self._observed = nodes[0], cases, observed
+        self._count = max((case.count for case in cases.values()), default=1)
         self._width = max((case.width for case in cases.values()), default=0)
         self.normals = self._count * self._width
 
@@ -176,12 +178,13 @@ def steps_of(
     groups: dict[Any, list[tuple[Node, dict[Key, Outline]]]] = {}
     outline = functools.cache(Outline)
     for node in sorted(nodes, key=lambda node: not node.table and observed.whole.issuperset(node.names)):
-        row = row_of(node)
+        row = row_of(node, observed)
         mechanisms: dict[Key, Mechanism] = {(): row.general} if row else node.mechanisms if node.cases else {}
         own = {key: outline(mechanisms[key]) for key in observed.keys(node, mechanisms)}
         key: Any = node
         if (
             len(own) == 1
+            and not isinstance(row, Stack)
             and observed.whole.issuperset(node.names)
             and observed.sets.keys().isdisjoint(node.names)
         ):

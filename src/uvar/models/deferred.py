@@ -16,6 +16,7 @@ import numpy as np
 from uvar.distributions.gaussian import Gaussian
 from uvar.errors import InputError
 from uvar.models.maps import Noisy, Shift, Term
+from uvar.models.rowwise import Columns
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
 from uvar.sets.geometries import as_set
@@ -101,6 +102,13 @@ class NodeTracer(RelationTracer):
                 limits = Box(a, b).plain_limits
                 return Deferred(self, lo.shape, lo.terms, None, limits, (self.between, lo, hi))
         return super().between(lo, hi)
+
+    def rowwise(self, name: str, inputs: tuple[Any, ...]) -> Traced | None:
+        return self._columns.applied(name, inputs)
+
+    @functools.cached_property
+    def _columns(self) -> Columns:
+        return Columns(self, {})
 
     def exprs(self, value: Any, shape: tuple[int, ...] = ()) -> Exprs:
         return super().exprs(Finite([value]) if isinstance(value, str) else as_set(value), shape)

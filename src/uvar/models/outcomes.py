@@ -15,6 +15,7 @@ from uvar.distributions.discrete import Categorical, merged
 from uvar.errors import InputError
 from uvar.models.deferred import Deferred, NodeTracer
 from uvar.models.maps import Map, Relation
+from uvar.models.rowwise import Rowwise, Stacked
 from uvar.sets.base import Set, is_traced
 from uvar.sets.box import Box
 from uvar.sets.finite import Finite
@@ -57,6 +58,8 @@ class Outcome:
             isinstance(result, Deferred) and self.tracer.noted is not None
         ):
             return None
+        if self._is_stacked():
+            return None
         values, angles = self._values()
         if angles:
             return None
@@ -66,6 +69,8 @@ class Outcome:
         result, tracer = self.result, self.tracer
         if shift := tracer.shift(result):
             return shift.shape, shift
+        if self._is_stacked():
+            return result.shape, Stacked(result, tracer.parents)
         if isinstance(result, Set) and result.is_empty():
             raise InputError("its set is empty, but every node must have a possible value")
         values, angles = self._values()
@@ -89,6 +94,13 @@ class Outcome:
         tracer, odds = self.tracer, self.odds or dict.fromkeys(own := self.states() or (), 1 / len(own))
         slots = tuple(lift(tracer.tape, odds.get(state, 0)).slot for state in states)
         return Mechanism(tracer.tape, slots, (*tracer.parents,), tracer.laws)
+
+    def _is_stacked(self) -> bool:
+        """Is the result one formula of the parents for many rows?"""
+        result, tracer = self.result, self.tracer
+        if type(result) is not Rowwise or result.row is None or result.tracer is not tracer or tracer.labels:
+            return False
+        return not {*tracer.parents}.isdisjoint(tracer.tape.ancestors([result.row.slot]))
 
     def _unproved(self) -> Relation:
         """The condition on a state that is only known not to be ruled out."""

@@ -164,7 +164,7 @@ class Drawn(Relation):
 
 
 class Stack(Drawn):
-    """Many rows that were read, with an array for each known argument. Only a search for a mode takes it."""
+    """Many rows that were read, with an array for each known argument. It has no map of its own."""
 
 
 def copied(

@@ -162,6 +162,9 @@ class RelationTracer(Tracer):
                 found.append(any_of([unused, all_of(draw.conditions)]))
         return found
 
+    def has_drawn(self, value: Expr) -> bool:
+        return self.has_draws and bool(self._reached([value.slot]))
+
     def is_definite(self, roots: Sequence[int]) -> bool:
         """Is it plain that the formulas have a value, whatever the arguments?"""
         return not any(self.tape.partial[root] for root in roots) and all(

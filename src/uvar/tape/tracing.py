@@ -144,6 +144,10 @@ class Tracer:
         """`a & b` or `a | b`, if these are sets and not truths."""
         return None
 
+    def rowwise(self, name: str, inputs: tuple[Any, ...]) -> "Traced | None":
+        """A universal function of long arrays, if it can be recorded once for all their items."""
+        return None
+
     def independent(self, scalar: Expr) -> Expr:
         """A copy with its own inline noises."""
         used = self.tape.variables([scalar.slot]).items()
@@ -166,6 +170,8 @@ class Tracer:
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     """A stand-in for a number or an array. A column of the log has any `component` that is asked for."""
 
+    row: Expr | None = None  # one formula for all the items of a vector, until those are written out
+
     def __init__(self, tracer: Tracer, items: Any, component: Callable[[int], Expr] | None = None) -> None:
         self.tracer, self.items, self.component = tracer, np.asarray(items, dtype=object), component
 
@@ -175,6 +181,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             return Traced(tracer, FUNCTIONS[name](*[lift(tracer.tape, _item(value)) for value in inputs]))
         if method != "__call__" or set(options) - {"out"} or not (name in FUNCTIONS or name == "matmul"):
             raise _unsupported(name if method == "__call__" else f"{name}.{method}")
+        if not options and (rows := tracer.rowwise(name, inputs)) is not None:
+            return rows
         if name in ("bitwise_and", "bitwise_or") and (joined := tracer.combined(name, *inputs)) is not None:
             return joined
         if name == "matmul":
@@ -287,7 +295,9 @@ def _items(value: Any) -> Any:
 
 
 def _is_scalar(value: Any) -> bool:
-    return not value.items.ndim if isinstance(value, Traced) else type(value) in (int, float, np.float64)
+    if isinstance(value, Traced):
+        return value.row is None and not value.items.ndim
+    return type(value) in (int, float, np.float64)
 
 
 def _item(value: Any) -> Any:
