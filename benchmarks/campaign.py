@@ -90,9 +90,13 @@ def main():
     if unknown := {*options.kinds} - {*KINDS}:
         parser.error(f"unknown kinds: {', '.join(sorted(unknown))}")
 
-    clock, tally, spent, done = Clock(), Tally(), Counter(), Counter()
+    clock, tally, spent, done, checks = Clock(), Tally(), Counter(), Counter(), Counter()
     while spent.total() < options.seconds and (left := [k for k in options.kinds if done[k] < options.cases]):
-        kind = min(left, key=lambda k: spent[k] / SHARES.get(k, 1))
+        # A kind waits while it has a third of the checks.
+        kind = min(
+            left,
+            key=lambda k: (3 * checks[k] > checks.total() and len(left) > 5, spent[k] / SHARES.get(k, 1)),
+        )
         start, known = clock(), len(tally.findings)
         clock.limit = start + options.patience
         try:
@@ -102,6 +106,7 @@ def main():
         clock.limit = math.inf
         spent[kind] += clock() - start
         done[kind] += 1
+        checks[kind] = sum(counts[0] for key, counts in tally.checks.items() if key[3] == kind)
         for finding in tally.findings[known:]:
             print(finding, flush=True)
 

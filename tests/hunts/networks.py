@@ -119,12 +119,13 @@ class Draft:
             self._blame(tally, subject, int(rng.integers(self.outliers)))
         names = [str(name) for name in rng.permutation([*self.values])[: pick(rng, 1, 1, 2)]]
         points = Points(np.hstack([self.values[name] for name in names]))
-        tally.questions(subject, points, posterior.set(*names), rng, slow=0.15)
+        if len(self.values) < 10 or rng.random() < 0.3:
+            tally.questions(subject, points, posterior.set(*names), rng, slow=0.15)
         if self.modes is not None:
             mode, joint = f"m{self.modes[0]}", posterior.set("mode", *names)
             tally.check(subject, "contains", 1, mode in posterior.set("mode"), mode)
             tally.questions(subject, points.take(self.modes == self.modes[0]), joint.given({0: mode}), rng, 0)
-        if len(self.values) > 10 or rng.random() < 0.5:
+        if len(self.values) >= 10 or rng.random() < 0.5:
             marginals = posterior.marginals()
             for name, values in self.values.items():
                 box = marginals[name].bounds()
@@ -164,9 +165,9 @@ convex, paved = functools.partial(_small, is_curved=False), functools.partial(_s
 
 
 def chain(rng, tally):
-    """Long enough for the banded simplex method, or for propagation if some readings are curved."""
+    """Or a tree or star. It is long enough for the banded methods, or for propagation if a reading bends."""
     bends = pick(rng, 0, 0, 0.3)
-    length = pick(rng, 10, 20) if bends else pick(rng, 12, 50)
+    length = pick(rng, 10, 20) if bends else pick(rng, 12, 30, 60)
     draft, kinds = (
         Draft(rng, pick(rng, 1, 3, 20, *[200] if bends else [3000] * 3), length),
         pick(rng, ("box",), ("box", "zonotope", "polytope")),
@@ -180,9 +181,17 @@ def chain(rng, tally):
     def move(parents, _):
         return lambda x: floats(matrix) @ x, draft.values[parents[0]] @ matrix.T
 
+    parent, bias = (
+        pick(rng, *[lambda k: k - 1] * 2, lambda k: k // 3, lambda _: 0),
+        pick(rng, [], [], ["bias"]),
+    )
+    for name in bias:
+        draft.root(name, 1, ("box",))
     for k in range(1, length):
-        draft.hidden(f"x{k}", [f"x{k - 1}"], units, move, kinds)
-        draft.reading([f"x{k}"], units[:1], draft.curved if rng.random() < bends else draft.linear, ("box",))
+        draft.hidden(f"x{k}", [f"x{parent(k)}"], units, move, kinds)
+        draft.reading(
+            [f"x{k}", *bias], units[:1], draft.curved if rng.random() < bends else draft.linear, ("box",)
+        )
     draft.ask(tally, "infer, paved chain" if bends else "infer, convex chain")
 
 

@@ -74,7 +74,7 @@ def linear(rng):
 
 def whole(rng):
     """In whole numbers, for a `Lattice`."""
-    names, is_linear = [f"x{k}" for k in range(rng.integers(1, 5))], rng.random() < 0.4
+    names, is_linear = [f"x{k}" for k in range(pick(rng, 1, 2, 2, 3, 3, 4, 4, 6, 9))], rng.random() < 0.4
 
     def fill(linear, others):
         template = pick(rng, *linear, *others * (not is_linear))

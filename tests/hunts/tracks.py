@@ -18,7 +18,7 @@ from hunts.exact import CURVED, LINEAR, decimals, floats, pick
 from uvar.cli.main import app
 
 ENGINES = ("sets", "box", "zonotope", "ellipsoid")
-_ANY = (systems.linear, systems.whole, systems.curved, systems.vehicle)
+_ANY = (systems.linear, systems.whole, systems.whole, systems.curved, systems.vehicle)
 # The most trajectories times steps, by what the arithmetic costs.
 _WORK = {systems.whole: 100_000, systems.linear: 50_000, systems.mapped: 2500}
 
@@ -32,7 +32,7 @@ def _hunt(use, makers, rng, tally):
         steps = 1 if use is _static else pick(rng, 2, 4, 8, 8, 20, *[45, 70] * (use is _recover))
         most = _WORK.get(make, 6000) // max(steps, 6, steps**2 // 10)
         crowd = Lattice if make is systems.whole else Crowd
-        size = pick(rng, 1, 8, most, most, most, most)
+        size = pick(rng, 1, 8, *[most] * 6)
         use(rng, tally, crowd(rng, *systems.tidied(model, first, world), size, steps, use is _recover))
 
 
@@ -102,7 +102,7 @@ def _live(rng, tally, found):
         found.times[now] - found.times[row[1]] for row, now in zip(found.rows, arrivals, strict=True)
     )
     angles = _angles(found)
-    for engine in ("sets", pick(rng, *ENGINES[1:])):
+    for engine in ENGINES:
         live = uv.Filter(
             system, engine, tables={name: log[name] for name in found.tables}, window=window + 1e-4
         )
@@ -171,7 +171,7 @@ def _files(rng, tally, found):
     is_even = len(gaps) == found.logged > 1 and np.allclose(
         np.sort(gaps[:-1])[len(gaps) // 2 - 1 :][:2], gaps[-1]
     )
-    for engine in ("sets", pick(rng, *ENGINES[1:])):
+    for engine in ENGINES:
         smooth, options = rng.random() < 0.3, ["--ahead", f"{gaps[-1]:.4f}"] if is_even else []
         result = _command(found, "track", "--engine", engine, *options, *["--smooth"] * smooth)
         subject = "command line" + ", smoothed" * smooth + ", outliers" * bool(found.budgets)
