@@ -1,9 +1,10 @@
 """Time networks, sets and distributions at three sizes, and flag what grows faster than its job.
 
-    OMP_NUM_THREADS=1 python benchmarks/growth.py [PATTERN] [--limit 20] [--scale 1]
+    OMP_NUM_THREADS=1 python benchmarks/growth.py [PATTERN] [--limit 5] [--scale 1]
 
 PATTERN is a regular expression that picks rows. A size counts nodes, rows, items or axes. Times are CPU time
-with kernels loaded, and a run is stopped after the limit in seconds. Each run has a new subject.
+with kernels loaded, and a run is stopped after the limit in seconds. A size is skipped if its job needs
+longer than that, going by the size before. Each run has a new subject.
 """
 
 import argparse
@@ -35,6 +36,11 @@ PARENTS = {
     "star": lambda k: [0],
     "strip": lambda k: [k - 1, k - 4][: 1 + (k > 3)],
     "chain with a bias": lambda k: [k - 1, 0][: 1 + (k > 1)],
+}
+WIDE = {
+    "grid": lambda k: [k - 1, k - 20][: 1 + (k > 19)],
+    "five hubs": lambda k: [k - 1, k % 5][: 1 + (k > 5)],
+    "tree with shortcuts": lambda k: sorted({*np.random.default_rng(k).integers(k, size=1 + (k % 10 == 0))}),
 }
 A, B, C = np.array([[0.97, 0.1], [-0.08, 0.95]]), np.array([[0.02, 0], [0.01, 0]]), np.array([[1, 0.3]])
 PLACES = np.array([[0, 30], [-25, -12], [28, -9.0]])
@@ -161,6 +167,10 @@ POSSIBLE = NETWORK | {
     "prior set": lambda c: used(uv.infer(c.net).set(c.last)),
     "an outlier": lambda c: used(uv.infer(c.net, c.evidence, outliers=1).set(c.last)),
 }
+FINITE = POSSIBLE | {
+    "each set in turn": lambda c: [*map((found := asked(c)).set, found.names)],
+    "marginals with an outlier": lambda c: uv.infer(c.net, c.evidence, outliers=1).marginals(),
+}
 PROBABLE = NETWORK | {
     "distribution": lambda c: asked(c).distribution("x0", c.last),
     "log_evidence": lambda c: asked(c).log_evidence,
@@ -246,10 +256,19 @@ def subjects():
     linear, robot = (turn, lambda x: C @ x, np.ones(2)), (drive, ranges, np.array([1, -7, 0.1]))
     for shape, parent in PARENTS.items():
         yield f"graph, {shape}", continuous(parent, box, *linear), GRAPH, 1000, 1
-        yield f"finite sets, {shape}", finite(parent, uv.Finite), POSSIBLE, 1000, 1
+        yield f"finite sets, {shape}", finite(parent, uv.Finite), FINITE, 1000, 1
         yield f"tables, {shape}", finite(parent, chances), TABLES, 1000, 1
         yield f"linear sets, {shape}", continuous(parent, box, *linear), POSSIBLE, 1000, 1
         yield f"linear Gaussian, {shape}", continuous(parent, gaussian, *linear), PROBABLE, 1000, 1
+    for shape, parent in WIDE.items():
+        jobs = {verb: NETWORK[verb] for verb in ("marginals", "point_estimate", "conflict")}
+        yield (
+            f"linear sets, {shape}",
+            continuous(parent, box, *linear),
+            jobs | {"set": POSSIBLE["set"]},
+            1000,
+            1,
+        )
     yield "nonlinear sets, chain", continuous(PARENTS["chain"], box, *robot), POSSIBLE, 1000, 1
     yield "nonlinear Gaussian, chain", continuous(PARENTS["chain"], gaussian, *robot), PROBABLE, 1000, 1
     yield "rows with bounds", curve("within = [-0.05, 0.05]"), STATIC, 1000, 1
@@ -333,6 +352,12 @@ def timed(job, made, limit):
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
+def is_steep(times, power, limit):
+    """A failure is flagged too. A run that was stopped counts as having taken the limit."""
+    last = limit if str(times[-1]).startswith("over") and len(times) == 3 else times[-1]
+    return isinstance(last, str) or (len(times) == 3 and last > max(0.2, 2.5 * 10**power * times[1]))
+
+
 def main(pattern, limit, scale):
     print("| Subject | Job | Usual size | Size 4, ms | Usual, ms | Ten times, ms | |\n" + "|---" * 7 + "|")
     for name, make, jobs, usual, power in subjects():
@@ -341,19 +366,21 @@ def main(pattern, limit, scale):
         for verb in (verb for verb in jobs if re.search(pattern, f"{name}: {verb}")):
             times = []
             for size in (4, *sizes):
+                if len(times) == 3 and 10 * times[-1] > 1.5 * limit:
+                    break
                 made = functools.partial(copied, first(size))
                 times.append(timed(jobs[verb], made, limit if times else 60))
                 if isinstance(times[-1], str):
                     break
             shown = [own if isinstance(own, str) else f"{1e3 * own:.1f}" for own in times[1:] or times]
-            is_steep = isinstance(times[-1], str) or times[-1] > max(0.2, 2.5 * 10**power * times[-2])
-            cells = [name, verb.replace("|", "\\|"), f"{usual:,}", *shown, *[""] * (3 - len(shown))]
-            print(f"| {' | '.join(cells)} | {'FLAG' * is_steep} |", flush=True)
+            note = "FLAG" * is_steep(times[1:] or times, power, limit)
+            cells = [name, verb.replace("|", "\\|"), f"{usual:,}", *shown, *["skipped"] * (3 - len(shown))]
+            print(f"| {' | '.join(cells)} | {note} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("pattern", nargs="?", default="")
-    parser.add_argument("--limit", type=float, default=20)
+    parser.add_argument("--limit", type=float, default=5)
     parser.add_argument("--scale", type=float, default=1, help="a factor on the usual sizes")
     main(**vars(parser.parse_args()))

@@ -17,6 +17,7 @@ def test_sets_conflicts_and_estimates_equal_enumeration(seed):
     for name in states:
         found = posterior.set(name)
         assert set(found) == {row[name] for row in left} and found.kind == "exact"
+    assert all(set(own) == {row[name] for row in left} for name, own in posterior.marginals().items())
     names = [*map(str, rng.permutation([*states])[:3])]
     assert set(posterior.set(*names)) == {tuple(map(row.get, names)) for row in left}
     if left:
@@ -139,7 +140,25 @@ def test_large_cliques_of_costs_equal_their_sum_or_hold_it(seed, limit, monkeypa
     assert all(costs[place] <= cost for place, cost in truth.items()) and (found.exact or limit < 2**23)
     if found.exact:
         assert costs == truth
+    possible = elimination.possible_states(factors, budget, exact=False)
+    assert all({*possible[v]} >= {*places[v][whole <= budget]} for v in range(9))
     if limit == 2**23:
-        best, possible = elimination.cheapest(factors), elimination.possible_states(factors)
+        best = elimination.cheapest(factors)
         assert (whole[(*map(best.get, range(9)),)] if best else np.inf) == whole.min()
-        assert all({*possible[v]} == {*places[v][whole < np.inf]} for v in range(9))
+        assert all({*possible[v]} == {*places[v][whole <= budget]} for v in range(9))
+
+
+@pytest.mark.parametrize("entries", [27, 2**23])
+def test_the_marginals_of_a_grid_hold_the_truth_and_say_if_they_are_outer(monkeypatch, entries):
+    monkeypatch.setattr(elimination, "MAX_ENTRIES", entries)
+    rng, net, truth = np.random.default_rng(0), uv.Network(), []
+    for k in range(80):
+        parents = [j for j in (k - 1, k - 6) if j >= 0]
+        net.add(f"x{k}", lambda *x: uv.Finite([sum(x) % 3, (sum(x) + 1) % 3]), [f"x{j}" for j in parents])
+        net.add(f"y{k}", lambda x: uv.Finite([x, (x + 2) % 3]), [f"x{k}"])
+        truth.append((sum(truth[j] for j in parents) + int(rng.integers(2))) % 3)
+    evidence = {f"y{k}": (x + 2 * int(rng.integers(2))) % 3 for k, x in enumerate(truth)}
+    found = uv.infer(net, evidence).marginals()
+    assert all(x in {*found[f"x{k}"]} for k, x in enumerate(truth))
+    assert {own.kind for own in found.values()} == {"outer" if entries == 27 else "exact"}
+    assert max(map(len, found.values())) == 2

@@ -291,3 +291,14 @@ def test_the_manual():
     page = Path(__file__).parents[1] / "docs" / "independence.md"
     failed, attempted = doctest.testfile(str(page), module_relative=False)
     assert attempted and not failed
+
+
+def test_neighbours_at_the_end_of_a_long_chain_are_dependent():
+    net = uv.Network()
+    net.add("x0", uv.Box([-1, -1], [1, 1]))
+    for k in range(1, 120):
+        net.add(f"x{k}", lambda x: np.array([[0.9, 0.1], [-0.1, 0.9]]) @ x + uv.Box(-1, 1), [f"x{k - 1}"])
+    verdict = uv.independent(net, "x118", "x119")
+    assert verdict.holds is False
+    before, after = verdict.counterexample.values()
+    assert np.abs(after - np.array([[0.9, 0.1], [-0.1, 0.9]]) @ before).max() > 1

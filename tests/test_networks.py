@@ -395,6 +395,20 @@ def test_a_chains_marginals_equal_their_own_queries(bend):
     assert all(found.is_empty() for found in uv.infer(net, evidence | {"y10": [50, 0]}).marginals().values())
 
 
+def test_the_marginals_under_a_switch_equal_their_own_queries():
+    net, evidence = network(mode=uv.Finite([0, 1, 9]), x0=uv.Box(-3, 3)), {}
+    for k in range(1, 30):
+        net.add(f"x{k}", lambda x: x + uv.Box(-0.1, 0.1), parents=[f"x{k - 1}"])
+        net.add(f"y{k}", lambda x, mode: x + 2 * mode + uv.Box(-0.5, 0.5), parents=[f"x{k}", "mode"])
+        evidence[f"y{k}"] = np.sin(k) / 3
+    marginals = pickle.loads(pickle.dumps(uv.infer(net, evidence).marginals()))
+    assert {*marginals["mode"]} == {0, 1}
+    for name in ("x0", "x17", "x29"):
+        alone = uv.infer(net, evidence).set(name).bounds()
+        assert_bounds(marginals[name], alone.lo + 1e-9, alone.hi - 1e-9, 1e-6)
+        assert marginals[name].contains(-1) is False and len(marginals[name].components()) == 2
+
+
 def test_later_nodes_do_not_change_a_posterior():
     net = network(x=uv.Box(-1, 1))
     posterior = uv.infer(net)

@@ -28,6 +28,7 @@ from uvar.tape.conditions import Region, flattened, leaves
 from uvar.tape.simplify import simplified
 
 _SAMPLES, _SLICES, _TRIES = 48, 4, 6
+_MANY_VARIABLES = 200
 _PAD = 1e-4  # of the members' spread: far more than their rounding
 
 
@@ -203,12 +204,15 @@ def _gap(joint: Set, split: Split, rng: np.random.Generator) -> Floats | None:
 
 def _candidates(joint: Set, rng: np.random.Generator) -> Floats:
     """Samples, and for a convex set some points near the edge, where samples seldom fall."""
-    points, programs = _samples(joint, rng), joint.programs() or []
-    if len(points) and len(programs) == 1:
-        axes = np.eye(joint.dimension)[: _SAMPLES // 4]
-        ends = extremes(programs[0], np.vstack([axes, -axes]))
-        points = np.vstack([points, 0.99 * ends[np.isfinite(ends).all(axis=1)] + 0.01 * points.mean(axis=0)])
-    return points
+    if len(programs := joint.programs() or []) != 1:
+        return _samples(joint, rng)
+    axes = np.eye(joint.dimension)[: _SAMPLES // 4]
+    ends = extremes(programs[0], np.vstack([axes, -axes]))
+    ends = ends[np.isfinite(ends).all(axis=1)]
+    # A walk among many variables is slow, and stays near the middle.
+    is_vast = programs[0].variables > _MANY_VARIABLES and len(ends) == 2 * len(axes)
+    points = ends.mean(axis=0, keepdims=True) if is_vast else _samples(joint, rng)
+    return np.vstack([points, 0.99 * ends + 0.01 * points.mean(axis=0)]) if len(points) else points
 
 
 def _samples(joint: Set, rng: np.random.Generator) -> Floats:

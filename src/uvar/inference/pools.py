@@ -9,6 +9,7 @@ from uvar.models.nodes import are_convex
 from uvar.sets.base import Set
 from uvar.sets.lazy import Convex, Implicit
 from uvar.sets.marginals import Marginals
+from uvar.sets.union import Union, union
 
 _FEW = 16  # names. Fewer are quick to ask about one by one
 
@@ -20,14 +21,17 @@ class Pool:
         self.names, self.shapes = names, problem.shapes
         ends = itertools.accumulate((math.prod(self.shapes[name]) for name in names), initial=0)
         self.axes = dict(zip(names, itertools.starmap(range, itertools.pairwise(ends)), strict=True))
-        self._marginals: Marginals | None = None
-        self._is_tried = False
+        self._marginals: list[Marginals] | None = None  # one for each way that the switches may be
 
     def set(self, name: str, joint: Callable[[Sequence[str]], Set]) -> Set | None:
-        if not self._is_tried:
-            whole, self._is_tried = joint(self.names), True
-            self._marginals = Marginals(whole) if isinstance(whole, Convex | Implicit) else None
-        return self._marginals.of([*self.axes[name]], self.shapes[name]) if self._marginals else None
+        if self._marginals is None:
+            whole = joint(self.names)
+            parts = whole.parts if isinstance(whole, Union) else (whole,)
+            convex = [Marginals(part) for part in parts if isinstance(part, Convex)]
+            self._marginals = [Marginals(whole)] if isinstance(whole, Implicit) else []
+            self._marginals += convex if len(convex) == len(parts) else []
+        found = [part.of([*self.axes[name]], self.shapes[name]) for part in self._marginals]
+        return union(found, self.shapes[name]) if found else None
 
 
 def pools_of(problem: Problem) -> dict[str, Pool]:

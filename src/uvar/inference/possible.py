@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 
-from uvar.inference.branches import Branch, branches, tables
+from uvar.inference.branches import Branch, branches, finite_budget, tables
 from uvar.inference.problem import Problem
 from uvar.inference.programs import program_of
 from uvar.inference.regions import region_of
@@ -15,8 +15,10 @@ from uvar.sets.finite import Finite
 from uvar.sets.lazy import Convex, set_of
 from uvar.sets.union import union
 from uvar.sets.values import Shape
-from uvar.solvers.elimination import possible_states
+from uvar.solvers.elimination import is_too_wide, possible_states
 from uvar.tape.simplify import simplified
+
+MANY_NAMES = 64  # finite ones. Fewer are quick to ask about one by one
 
 
 def values(problem: Problem, nodes: Sequence[Node], names: Sequence[str], exact: bool) -> Set:
@@ -50,16 +52,24 @@ def values(problem: Problem, nodes: Sequence[Node], names: Sequence[str], exact:
 
 
 def finite_marginals(problem: Problem) -> dict[str, Set]:
-    """Each name's own set in one pass each way, where all the nodes are tables and none is in doubt."""
-    nodes = problem.network.listed()
-    if problem.suspects or any(node.cases for node in nodes):
+    """Names' own sets in one pass each way, where all the nodes are tables. Some may be left out."""
+    nodes, which, exact = problem.network.listed(), finite_budget(problem), True
+    if any(node.cases for node in nodes):
         return {}
-    found = possible_states(tables(problem, nodes)) or {}
-    return {name: some_states(problem, name, found[name]) for name in problem.states if name in found}
+    budget = 0 if which is None else problem.budgets[which].wrong
+    if (found := possible_states(tables(problem, nodes), budget)) is None:
+        # A name with no reading below it may need few tables, and is better asked about alone.
+        factors = tables(problem, [node for part in problem.parts for node in part])
+        if len(factors) > MANY_NAMES:
+            exact = not is_too_wide(factors)
+            found = possible_states(factors, budget, exact)
+    found = found or {}
+    return {name: some_states(problem, name, found[name], exact) for name in problem.states if name in found}
 
 
-def some_states(problem: Problem, name: str, places: Iterable[int]) -> Set:
-    return Finite.of_rows((_flat([problem.states[name][k]]) for k in places), _own_shape(problem, name), True)
+def some_states(problem: Problem, name: str, places: Iterable[int], exact: bool = True) -> Set:
+    rows = (_flat([problem.states[name][k]]) for k in places)
+    return Finite.of_rows(rows, _own_shape(problem, name), exact)
 
 
 def nothing(problem: Problem, names: Sequence[str]) -> Set:

@@ -65,7 +65,7 @@ class Posterior:
 
     def marginals(self) -> dict[str, Any]:
         """Each unread name's own set."""
-        found = possible.finite_marginals(self._problem)
+        found = self._finite_sets
         return {name: found[name] if name in found else self._marginal(name) for name in self.names}
 
     def conflict(self) -> Contradiction | None:
@@ -135,8 +135,14 @@ class Posterior:
         return found
 
     def _marginal(self, name: str) -> Set:
+        if len(self._problem.states) > possible.MANY_NAMES and name in self._finite_sets:
+            return self._finite_sets[name]
         shared = self._pools[name].set(name, self._joint) if name in self._pools else None
         return self._joint([name]) if shared is None else self._marked(shared, [name])
+
+    @functools.cached_property
+    def _finite_sets(self) -> dict[str, Set]:
+        return possible.finite_marginals(self._problem)
 
     @functools.cached_property
     def _pools(self) -> dict[str, Pool]:

@@ -92,16 +92,26 @@ def affordable(
     return Assignments(columns, costs, not own.tree.is_split)
 
 
-def possible_states(factors: Iterable[Factor]) -> dict[Hashable, NDArray[np.intp]] | None:
-    """Each variable's states that can be completed at a finite cost. None if tables had to be split."""
+def possible_states(
+    factors: Sequence[Factor], budget: float, exact: bool = True
+) -> dict[Hashable, NDArray[np.intp]] | None:
+    """Each variable's states that can be completed within a budget.
+
+    If tables must be split, that is more states than the truth, or None if the answer must be `exact`.
+    """
     own = _Costs(factors, probed=True)
-    if own.tree.is_split:
+    if own.tree.is_split and exact:
         return None
     totals, answers, _ = own.sweep()
-    allowed, ends = np.isfinite(answers[0] - totals[0]), itertools.accumulate(own.sizes.values())
+    allowed, ends = answers[0] - totals[0] <= budget, itertools.accumulate(own.sizes.values())
     return {
         v: allowed[end - n : end].nonzero()[0] for (v, n), end in zip(own.sizes.items(), ends, strict=True)
     }
+
+
+def is_too_wide(factors: Iterable[Factor]) -> bool:
+    """Whether even a single question needs tables to be split."""
+    return _Costs(factors).tree.is_split
 
 
 def cheapest(factors: Iterable[Factor]) -> dict[Hashable, int] | None:

@@ -23,7 +23,7 @@ def hubs_of(frame: Frame) -> Ints:
 
 
 class HubBand(Band):
-    block = 32  # a hub makes every edge as long as the window
+    block, keeps_margin = 32, False  # a hub makes every edge as long as the window, so wide ones are dear
 
     def __init__(self, frame: Frame) -> None:
         self.hubs, self.is_local = hubs_of(frame), np.ones(len(frame.centre))

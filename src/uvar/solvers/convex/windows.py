@@ -30,7 +30,7 @@ def is_settled(values: Floats, residuals: sparse.csr_array) -> Flags:
 class Band:
     """A frame's rows and variables, in an order that keeps each row's variables close."""
 
-    block = BLOCK
+    block, keeps_margin = BLOCK, True
 
     def __init__(self, frame: Frame, matrix: sparse.csr_array | None = None) -> None:
         from scipy.sparse import csgraph
@@ -71,7 +71,7 @@ class Band:
                 answers, good = self._solve(a, b, costs[group])
                 found.append((group[good], Answers(answers.values[good], answers.multipliers[good])))
                 group, reach, tried = group[~good & ~np.isnan(answers.values)], reach * 3 // 2, (a, b)
-                if len(group) > len(good) / 4 > 2:
+                if self.keeps_margin and len(group) > len(good) / 4 > 2:
                     margin = reach
         return found
 
