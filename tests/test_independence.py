@@ -302,3 +302,11 @@ def test_neighbours_at_the_end_of_a_long_chain_are_dependent():
     assert verdict.holds is False
     before, after = verdict.counterexample.values()
     assert np.abs(after - np.array([[0.9, 0.1], [-0.1, 0.9]]) @ before).max() > 1
+
+
+def test_a_long_row_of_boxes_is_not_a_product():
+    verdict = uv.independent(
+        uv.Union([uv.Box([3 * k, 3 * k], [3 * k + 1, 3 * k + 1]) for k in range(600)]), 0, 1
+    )
+    x, y = verdict.counterexample
+    assert verdict.holds is False and x % 3 <= 1 and y % 3 <= 1 and x // 3 != y // 3

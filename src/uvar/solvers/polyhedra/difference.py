@@ -1,7 +1,7 @@
 """Points that lie well inside one polyhedron and outside others."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from uvar.solvers.polyhedra.budget import budget, spend
@@ -13,20 +13,26 @@ from uvar.solvers.polyhedra.vectors import Point, Vector, dot, echelon, length, 
 @budget()
 def point_outside(inside: Polyhedron, *others: Polyhedron) -> Point | None:
     """A point of the first polyhedron that is in none of the others, or None if they cover it."""
-    if not inside.generators.one_sided:
-        return None
-    if not others:
-        return centre(inside)
-    # The others are closed, so if anything is left then a piece of the first one's own dimension is.
-    for row in sorted(others[0].rows.signed(), key=lambda row: _share_kept(inside, row)):
+    stack = [iter([inside])]  # the pieces left by each number of the others
+    while stack:
+        if (piece := next(stack[-1], None)) is None:
+            stack.pop()
+        elif piece.generators.one_sided:
+            if len(stack) > len(others):
+                return centre(piece)
+            stack.append(_beyond(piece, others[len(stack) - 1]))
+    return None
+
+
+def _beyond(inside: Polyhedron, other: Polyhedron) -> Iterator[Polyhedron]:
+    # The other is closed, so if anything is left then a piece of the first one's own dimension is.
+    for row in sorted(other.rows.signed(), key=lambda row: _share_kept(inside, row)):
         values = _values(inside, row)
         if min(values) < 0:
-            if (point := point_outside(_cut(inside, negated(row)), *others[1:])) is not None:
-                return point
+            yield _cut(inside, negated(row))
             if max(values) <= 0:
                 break
             inside = _cut(inside, row)
-    return None
 
 
 def centre(polyhedron: Polyhedron) -> Point:
