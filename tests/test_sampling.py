@@ -303,9 +303,10 @@ def test_every_alias_of_a_frequency_has_its_share():
     assert shares == pytest.approx(np.full(7, 1 / 7), abs=0.015)
 
 
-@pytest.mark.parametrize("others", [15, 130])
-def test_a_light_mirror_image_among_many_unknowns_is_found_or_refused(others):
-    net, evidence = network(a=uv.Gaussian(1.5, 1), y=lambda a: a * a + uv.Gaussian(0, 1e-4)), {"y": 1}
+@pytest.mark.parametrize(("size", "others"), [(1, 15), (2, 15), (2, 130)])
+def test_a_light_mirror_image_among_many_unknowns_is_found_or_refused(size, others):
+    net, evidence = network(a=uv.Gaussian(np.full(size, 1.5 / size), 1)), {"y": [1, 0]}
+    net.add("y", lambda a: np.stack([a[0] * a[-1], a[0] - a[-1]]) + uv.Gaussian(0, 1e-4))
     for k in range(others):
         net.add(f"h{k}", uv.Gaussian(0, 1))
         net.add(f"z{k}", lambda h: h + 0.05 * h**3 + uv.Gaussian(0, 0.01), f"h{k}")
@@ -315,6 +316,6 @@ def test_a_light_mirror_image_among_many_unknowns_is_found_or_refused(others):
         with pytest.raises(InputError, match="collapsed"):
             posterior.distribution("a")
     else:
-        assert posterior.distribution("a").expect(lambda a: a < 0) == pytest.approx(
+        assert posterior.distribution("a").expect(lambda a: a[0] < 0) == pytest.approx(
             special.expit(-3), rel=0.1
         )

@@ -16,7 +16,9 @@ from uvar.solvers.modes.axes import tops_along_axes
 from uvar.solvers.modes.barrier import Mode, mode_from
 from uvar.solvers.modes.newton import spread
 
-_STARTS, _DEPTH = 12, 25  # searches, and how much more a mode must cost to be of no account
+_STARTS, _WORK = (12, 64), 5000  # the fewest and most searches, and searches times variables
+_STEPS = 1500  # for one set of searches
+_DEPTH = 25  # how much more a mode must cost to be of no account
 _SCANNED, _TOPS = 16_000, 24  # points on all the axes through a peak, and searches from the best of those
 _CELLS = 2**18  # of rows times points, in one block
 
@@ -55,7 +57,10 @@ def peaks_in(
     places: Any = [numbers.get(joint.slots[item]) for k in kept if type(item := items[k]) is int]
     if None in places or len(places) < len(kept):  # they are tied
         return []
-    modes = [mode_from(rows, started(rows, start), FAR) for start in starts[1:]]
+    modes = _descents(rows, (started(rows, start) for start in starts[1:]))
+    if modes and not any(mode and mode.converged for mode in modes):
+        return []
+    modes += _from_prior(rows, 0)
     modes.append(best_mode(rows, starts[0], True, modes.append))
     if found := _peaks(rows, modes):
         found = _peaks(rows, [*modes, *_beside(rows, found[0])])
@@ -64,14 +69,29 @@ def peaks_in(
 
 def only_peak(rows: Rows) -> Peak | None:
     """The highest, if most searches from the prior end there, and all that end elsewhere are far lower."""
-    modes = [*filter(None, (mode_from(rows, z, FAR) for z in drawn(rows.joint, {}, _STARTS)))]
-    if not (found := _peaks(rows, modes)):
+    if not (found := _peaks(rows, tried := _from_prior(rows, _STARTS[0]))):
         return None
+    modes = [*filter(None, tried)]
     costs = [mode.cost for mode in modes if not found[0].holds(mode.z)]
-    if len(modes) - len(costs) <= _STARTS / 2:
+    if len(modes) - len(costs) <= len(tried) / 2:
         return None
     costs += [mode.cost for mode in _beside(rows, found[0]) if not found[0].holds(mode.z)]
     return found[0] if min(costs, default=math.inf) > found[0].cost + _DEPTH else None
+
+
+def _descents(rows: Rows, starts: Iterable[Floats], least: int = 3) -> list[Mode | None]:
+    """From the first few starts, and from more while steps are left. A hierarchy's funnel takes many."""
+    modes, end = list[Mode | None](), rows.linearised + _STEPS
+    for z in starts:
+        if len(modes) >= least and rows.linearised > end:
+            break
+        modes.append(mode_from(rows, z, FAR))
+    return modes
+
+
+def _from_prior(rows: Rows, least: int) -> list[Mode | None]:
+    count = int(np.clip(_WORK // len(rows.joint.variables), *_STARTS))
+    return _descents(rows, drawn(rows.joint, {}, count), least)
 
 
 def _beside(rows: Rows, peak: Peak) -> list[Mode]:
@@ -80,7 +100,7 @@ def _beside(rows: Rows, peak: Peak) -> list[Mode]:
     even = draws.min(axis=0) + np.outer(np.linspace(-0.4, 1.4, count), np.ptp(draws, axis=0))  # for the tails
     grid = np.sort(np.vstack([draws, even]).T)
     tops, _ = tops_along_axes(lambda z: rows.log_densities(z)[1], peak.z, grid, _CELLS // rows.count + 16)
-    return [*filter(None, (mode_from(rows, z, FAR) for z in tops.T[:_TOPS]))]
+    return [*filter(None, _descents(rows, tops.T[:_TOPS]))]
 
 
 def _peaks(rows: Rows, modes: Iterable[Mode | None]) -> list[Peak]:

@@ -31,6 +31,7 @@ class Rows:
         self.joint, self.count = joint, len(joint.slots)
         self.groups = [*map(copy.copy, joint.groups.values())]
         self.constant, self.atoms = joint.constant, joint.atoms
+        self.linearised = 0  # times, as a measure of work
         self.opaque: list[Opaque] = []
         self._lists: dict[str, list[Any]] = {"squares": [], "logs": [], "walls": [], "means": []}
         self._spans: list[tuple[Group, slice]] = []
@@ -85,6 +86,7 @@ class Rows:
         )
 
     def jacobian(self, z: Floats) -> Matrix:
+        self.linearised += 1
         matrix = self._slopes.at(self.items(z))
         if self._derived is not None:
             matrix = matrix @ self._like(self._derived.slopes(np.concatenate([z, self._settings]))[0])

@@ -5,7 +5,6 @@ true weights, so its effective size is an honest measure of it.
 """
 
 import contextlib
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,7 +17,7 @@ from uvar.inference.sampling_frame import Frame, roots_of
 from uvar.inference.sampling_mixture import effective, scaled
 from uvar.inference.sampling_stages import Sampler
 
-_MANY = 40  # unknowns, beyond which a proposal takes long to fit to draws
+_FEW, _MANY = 3, 40  # unknowns, beyond which chains miss modes, and a proposal takes long to fit to draws
 _POOR, _GOOD = 0.05, 0.5  # effective shares of the draws
 _STARTS = 8
 
@@ -39,7 +38,7 @@ def sample(
         if found and (not sampler.is_fitted or _share(found[0]) > 2 * _POOR):
             return found
     sampler.prepare()
-    if len(flat) < len(roots) and 1 < sampler.unknowns <= _MANY:
+    if len(flat) < len(roots) and sampler.unknowns > 1 and sampler.is_fitted:
         with contextlib.suppress(InputError):  # the frame may not settle
             sampler = _framed(sampler, observed, roots, rng)
     return max(filter(None, [sampler.sample(count), found]), key=lambda own: _share(own[0]))
@@ -48,21 +47,26 @@ def sample(
 def _framed(
     sampler: Sampler, observed: Observed, roots: Mapping[str, Floats], rng: np.random.Generator
 ) -> Sampler:
-    """Phasing the readings in can lose the ends of a narrow ridge. A frame about all roots keeps them."""
+    """Phasing the readings in can lose a ridge's ends, or a light mode. A frame about all roots has them."""
     logs, values = sampler.trial()
-    if _share(logs) > _GOOD or logs.max() == -math.inf:
+    share, size = _share(logs), sampler.unknowns
+    if not share or (share > _GOOD and size <= _FEW) or (share < _POOR and size > _MANY):
         return sampler
     best = np.argsort(-logs)[np.geomspace(1, len(logs) / 4, _STARTS).astype(int) - 1]
     centres = sampler.centres()  # so that each mode that was found is kept
     starts = zip(*(np.hstack([values[name][:, best], centres[name]]).T for name in roots), strict=True)
     frame = Frame(observed, roots, [dict(zip(roots, start, strict=True)) for start in starts])
-    if not frame.peaks:
+    if len(frame.peaks) < (1 if share <= _GOOD and size <= _MANY else 2):
         return sampler
     (other := Sampler(observed, rng, frame)).prepare()
     own = other.trial()[0]
     # It has lost a mode if it finds less evidence.
     loss = np.logaddexp.reduce(logs) - np.logaddexp.reduce(own)
-    return other if _share(own) > _share(logs) and loss < 2 / effective(scaled(logs)) ** 0.5 else sampler
+    return (
+        other
+        if _share(own) > min(share, _GOOD / 2) and loss < 2 / effective(scaled(logs)) ** 0.5
+        else sampler
+    )
 
 
 def _share(logs: Floats) -> float:
