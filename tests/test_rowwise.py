@@ -87,3 +87,25 @@ def test_a_long_fit_is_not_limited_by_the_size_of_a_tape():
     net = network(b=uv.Box([0, 0], [3, 3]), y=lambda b: b[0] * np.exp(b[1] * x) + uv.Gaussian(0, 0.01))
     found = uv.infer(net, {"y": 1.5 * np.exp(0.4 * x)}).point_estimate(start={"b": [1, 0.5]})
     assert found["b"] == pytest.approx([1.5, 0.4])
+
+
+def test_rows_whose_column_is_switched_off_all_count():
+    net = network(
+        b=uv.Gaussian([0, 0], 4),
+        on=uv.Categorical({0: 0.5, 1: 0.5}),
+        y=lambda b, on: b[0] + on * b[1] * X + uv.Gaussian(0, 1),
+    )
+    posterior = uv.infer(net, {"y": Y, "on": 0})
+    assert posterior.kind == "exact"
+    assert posterior.distribution("b").mean == pytest.approx([Y.sum() / 14.25, 0])
+
+
+def test_a_row_whose_noise_is_times_zero_is_an_equation():
+    net = network(b=uv.Box(0.1, 9), y=lambda b: b * X + b * X * uv.Gaussian(0, 0.01))
+    # The likelihood of the other 13 rows peaks where 0.01 b**2 = (2 - b) * 2.
+    assert uv.infer(net, {"y": 2 * X}).point_estimate()["b"] == pytest.approx(100 * (1.04**0.5 - 1), rel=1e-5)
+
+
+def test_times_zero_keeps_the_domain_of_a_noisy_term():
+    net = network(a=uv.Box(-9, 9), y=lambda a: a * X + 0 * (X + np.sqrt(a + uv.Box(-1, 1))))
+    assert uv.infer(net).set("a").bounds().lo == pytest.approx(-1, abs=0.01)

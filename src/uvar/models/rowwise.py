@@ -4,6 +4,7 @@ A fit then takes no longer to trace for being long. All the rows are written out
 """
 
 import functools
+import itertools
 import operator
 from typing import Any
 
@@ -89,8 +90,9 @@ class Columns:
         return self._standing_for(scalar.slot) if self.tracer.has_drawn(scalar) else scalar
 
     def _standing_for(self, source: Any) -> Expr:
-        self.sources[slot := fresh(self.tracer.tape)] = source
-        return Expr(self.tracer.tape, slot)
+        self.sources[slot := fresh(tape := self.tracer.tape)] = source
+        tape.partial[slot] = type(source) is int and tape.partial[source]  # so that times 0 keeps its domain
+        return Expr(tape, slot)
 
 
 class Rowwise(Traced):
@@ -126,7 +128,7 @@ class Stacked(Relation):
 
     @functools.cached_property
     def stack(self) -> Stack | None:
-        """The rows as one mechanism, unless a set in it has no law."""
+        """The rows as one mechanism, unless a set in it has no law, or the rows differ in their draws."""
         tracer, noises = self._copy(), {k: own for k, own in self._sources.items() if type(own) is int}
         tape, columns = tracer.tape, [slot for slot in self._sources if slot not in noises]
         row = tape.substitute(
@@ -134,7 +136,15 @@ class Stacked(Relation):
         )
         general = Mechanism(tape, (row,), (*self._parents, *columns), tracer.laws)
         known = [self._sources[slot].astype(float) for slot in columns]
-        return Stack(general, known) if {*general.leaves()} <= {*general.laws, *general.arguments} else None
+        if not known or not {*general.leaves()} <= {*general.laws, *general.arguments}:
+            return None
+        # A row whose noise is multiplied by zero is an equation, and has no density.
+        draws, zeros = tape.variables([row]).values() & tracer.laws.keys(), np.equal(known, 0).T
+        for pattern in np.unique(zeros[zeros.any(axis=1)], axis=0):
+            blank = dict.fromkeys(itertools.compress(columns, pattern), tape.number(0))
+            if not draws <= {*tape.ancestors([tape.substitute(row, blank)])}:
+                return None
+        return Stack(general, known)
 
     def _copy(self) -> RelationTracer:
         tracer = self._tracer.on(self._tracer.tape.copy())
