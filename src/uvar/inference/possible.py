@@ -1,8 +1,10 @@
 """What a problem's nodes allow: the set of some names' values, and whether there is any."""
 
+import functools
 import math
 from collections.abc import Hashable, Iterable, Sequence
 
+from uvar.inference import suspects
 from uvar.inference.branches import Branch, branches, finite_budget, tables
 from uvar.inference.problem import Problem
 from uvar.inference.programs import program_of
@@ -12,7 +14,7 @@ from uvar.models.nodes import Node
 from uvar.sets.algebra import product
 from uvar.sets.base import Set
 from uvar.sets.finite import Finite
-from uvar.sets.lazy import Convex, set_of
+from uvar.sets.lazy import Convex, Implicit, set_of
 from uvar.sets.union import union
 from uvar.sets.values import Shape
 from uvar.solvers.elimination import is_too_wide, possible_states
@@ -131,7 +133,10 @@ def _continuous(
 ) -> Set:
     if owned := program_of(problem, nodes, branch, outputs):
         return Convex(owned.program, shape)
-    return set_of(simplified(region_of(problem, nodes, branch, outputs)), shape)
+    found = set_of(region := simplified(region_of(problem, nodes, branch, outputs)), shape)
+    if isinstance(found, Implicit) and (doubted := suspects.doubted_of(problem, nodes, branch, outputs)):
+        found.bounded_by = functools.partial(suspects.hull, doubted, region)
+    return found
 
 
 def _own_shape(problem: Problem, name: str) -> Shape:

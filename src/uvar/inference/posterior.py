@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from uvar.errors import InputError
-from uvar.inference import contradictions, possible
+from uvar.inference import contradictions, possible, suspects
 from uvar.inference.contradictions import Contradiction
 from uvar.inference.estimates import Estimate, Settings, checked_start, estimate
 from uvar.inference.pools import Pool, pools_of
@@ -50,7 +50,8 @@ class Posterior:
         """
         problem, listed = self._problem, self._listed(names)
         # From the second query on, it pays to solve for a long network's names together.
-        found = self._marginal(*listed) if self._was_asked and len(listed) == 1 else self._joint(listed)
+        is_shared = self._was_asked and len(listed) == 1 and not suspects.are_many_leaves(problem)
+        found = self._marginal(*listed) if is_shared else self._joint(listed)
         self._was_asked = True
         is_paved = resolution is not None and problem.shapes.keys() >= {*listed}
         return found.pave(resolution) if is_paved else found

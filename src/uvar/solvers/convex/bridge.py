@@ -94,7 +94,7 @@ class _Reader:
         needed, parts = condition
         if needed == len(parts):
             needed = len(parts := tuple(flattened(parts)))
-        if needed > 0 and math.comb(len(parts), needed) > MAX_PIECES:
+        if _has_many_ways(AtLeast(needed, parts)) or any(map(_has_many_ways, parts)):
             raise _NotConvex
         found: list[_Piece] = []
         for chosen in itertools.combinations([self.pieces(part) for part in parts], max(needed, 0)):
@@ -153,6 +153,10 @@ class _Reader:
         below, above = (all_of, any_of) if (weight.lo > 0) == (op != "minimum") else (any_of, all_of)
         sides = [below(leaf._replace(slot=slot, lo=LOWEST) for slot in slots)] * (leaf.hi != HIGHEST)
         return all_of(sides + [above(leaf._replace(slot=s, hi=HIGHEST) for s in slots)] * (leaf.lo != LOWEST))
+
+
+def _has_many_ways(c: Condition) -> bool:
+    return isinstance(c, AtLeast) and c.needed > 0 and math.comb(len(c.parts), c.needed) > MAX_PIECES
 
 
 def _root(a: Number) -> Number:

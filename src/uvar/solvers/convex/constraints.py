@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from uvar.compiled import Flags, Floats
+from uvar.compiled import Flags, Floats, Ints
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.arithmetic import Packed, exactly, lower, negated, part, plus, upper
 from uvar.solvers.convex.program import Blurred, Program
@@ -38,7 +38,16 @@ class Constraints:
 
         lo, hi = lower(self.lo), upper(self.hi)
         wrong = (lo > hi) | (lo == np.inf) | (hi == -np.inf) | ((self.counts == 0) & ((lo > 0) | (hi < 0)))
+        self._wrong, self._single, self._ends = wrong, single, (bounded, least, most)
         self.is_plainly_empty = bool(wrong.any() or (self.box_lo > self.box_hi).any())
+
+    def plain_conflict(self) -> Ints:
+        """Rows that are enough to make the set plainly empty."""
+        if self._wrong.any():
+            return np.flatnonzero(self._wrong)[:1]
+        bounded, least, most = self._ends
+        own = np.flatnonzero(bounded == np.argmax(self.box_lo > self.box_hi))
+        return self._single[own[[least[own].argmax(), most[own].argmin()]]]
 
     def uncoupled(self) -> bool:
         """Whether the variables range over a product of intervals and upright ellipsoids."""

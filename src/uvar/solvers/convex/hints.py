@@ -3,6 +3,8 @@
 A row's multiplier is positive where its upper limit binds, so that cost = multipliers @ matrix.
 """
 
+import copy
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,10 +13,12 @@ from scipy import sparse
 
 from uvar.compiled import Floats
 from uvar.solvers.convex.frame import Frame
+from uvar.solvers.convex.tails import Tail
 
 # Limits are drawn in to these distances. A solution that goes so far shows that the frame is too small.
 FAR_FOR_SIMPLEX, FAR_FOR_CONES = 2.0**24, 2.0**13
 LARGE = 3000  # variables. From cold, the simplex method takes a time that grows with their square
+LONG_TAIL = 200  # variables
 
 
 class Hint(NamedTuple):
@@ -29,6 +33,33 @@ def maximiser(frame: Frame, has_few_costs: bool) -> Solver:
     """A function from a cost to its maximum, if one is found."""
     if len(frame.radii):
         return _from_inside(frame)
+    whole = functools.cache(lambda: _linear(frame, has_few_costs))
+    if len(frame.centre) < LONG_TAIL:
+        return whole()
+    tail = Tail(frame.matrix, *near(frame.lo, frame.hi, FAR_FOR_SIMPLEX))
+    if len(tail.rows) < max(LONG_TAIL, len(frame.centre) / 4):
+        return whole()
+    core, rows, columns = copy.copy(frame), tail.core_rows, tail.core_columns
+    core.matrix, core.centre = frame.matrix[rows][:, columns], frame.centre[columns]
+    core.lo, core.hi, core.linear = frame.lo[rows], frame.hi[rows], len(rows)
+    in_core = _linear(core, has_few_costs) if len(rows) and len(columns) else lambda cost: None
+    centre = Hint(np.zeros(len(columns)), np.zeros(len(rows)))
+
+    def solve(cost: Floats) -> Hint | None:
+        y = np.zeros(len(frame.lo))
+        y[tail.rows], rest = tail.multipliers(cost)
+        # The tail may shrink or magnify the cost, and the solvers' tolerances are absolute.
+        size = np.abs(rest).max(initial=0)
+        found = in_core(rest / size) if 0 < size < np.inf else None if size else centre
+        if found:
+            y[rows] = found.multipliers * size
+            found = _checked(tail.point(y[tail.rows], found.point), y)
+        return found or whole()(cost)
+
+    return solve
+
+
+def _linear(frame: Frame, has_few_costs: bool) -> Solver:
     lo, hi = near(frame.lo, frame.hi, FAR_FOR_SIMPLEX)
     whole = simplex(frame.matrix, lo, hi)
     if not has_few_costs or len(frame.centre) < LARGE:

@@ -19,7 +19,11 @@ ZOOMS = 2
 class Location(NamedTuple):
     frame: Frame
     doubt: Floats  # for each row, the slack at the centre that cannot be told from none
-    is_empty: bool  # as proved
+    refutation: Floats | None = None  # the multipliers that led to a proof that the set is empty
+
+    @property
+    def is_empty(self) -> bool:
+        return self.refutation is not None
 
 
 def locate(constraints: Constraints) -> Location:
@@ -39,7 +43,7 @@ def locate(constraints: Constraints) -> Location:
             break
         depth, hint = found
         if depth < -1e-9 and _refutes(view, hint.multipliers):
-            return Location(frame, doubt, True)
+            return Location(frame, doubt, hint.multipliers)
         view, doubt = view.moved(hint.point), RESOLUTION * view.unit
         frame = view.fitted(doubt)
         slack = np.minimum(np.abs(view.lo), np.abs(view.hi))
@@ -53,7 +57,7 @@ def locate(constraints: Constraints) -> Location:
             view, zooms = view.zoomed(RESOLUTION), zooms + 1
         else:
             break
-    return Location(frame, doubt, False)
+    return Location(frame, doubt)
 
 
 def _only_noise(frame: Frame) -> bool:

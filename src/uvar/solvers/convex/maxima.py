@@ -40,10 +40,7 @@ def maxima(frame: Frame, costs: Packed, points: Floats | None = None) -> Floats:
     """Upper bounds on each cost @ z. The solver's maximisers are written to `points`, if that is given."""
     best, todo = np.full(costs.shape[0], np.inf), np.arange(costs.shape[0])
     for _ in range(ROUNDS):
-        chosen = costs[todo]
-        sizes = np.abs(chosen.data.real) * frame.scale[chosen.indices]
-        unit = ar.power_of_two(np.clip(ar.maxima(ar.owners(chosen.indptr), sizes, len(todo)), *SCALES))
-        local = ar.scaled(chosen, 1 / unit, frame.scale)
+        local, unit = _in_frame(frame, chosen := costs[todo])
         reached = None if points is None else np.full((len(todo), len(frame.centre)), np.nan)
         found = _solutions(frame, ar.values(local), reached)
         bounds = _bounds(frame, local, found)
@@ -58,6 +55,19 @@ def maxima(frame: Frame, costs: Packed, points: Floats | None = None) -> Floats:
             break
         frame, todo = next(iter(retries.values()))(), todo[list(retries)]
     return best
+
+
+def binding(frame: Frame, costs: Packed) -> Ints:
+    """The rows on which the solver's maxima rest. Nothing is proved."""
+    found = _solutions(frame, ar.values(_in_frame(frame, costs)[0])).multipliers
+    return np.unique(proof.cleaned(frame, found, GAP).indices)
+
+
+def _in_frame(frame: Frame, costs: Packed) -> tuple[Packed, Floats]:
+    """The costs on the frame's variables, each in a unit that makes it about 1, and those units."""
+    sizes = np.abs(costs.data.real) * frame.scale[costs.indices]
+    unit = ar.power_of_two(np.clip(ar.maxima(ar.owners(costs.indptr), sizes, costs.shape[0]), *SCALES))
+    return ar.scaled(costs, 1 / unit, frame.scale), unit
 
 
 def _retry(frame: Frame, found: Solutions, k: int, bound: float) -> Callable[[], Frame] | None:

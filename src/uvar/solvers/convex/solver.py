@@ -10,6 +10,7 @@ from uvar.compiled import Floats
 from uvar.solvers.convex import arithmetic as ar
 from uvar.solvers.convex.arithmetic import Packed
 from uvar.solvers.convex.constraints import Constraints
+from uvar.solvers.convex.frame import Frame
 from uvar.solvers.convex.locating import Location, locate
 from uvar.solvers.convex.maxima import maxima
 from uvar.solvers.convex.program import Blurred, Program
@@ -19,14 +20,21 @@ _INSETS = 1e-8, 1e-6, 1e-4, 1e-2  # shares of the way to the centre
 
 
 class Solver:
-    def __init__(self, program: Program, whole: "Solver | None" = None) -> None:
-        """`whole` is the solver of a program that differs only in its outputs."""
+    def __init__(
+        self, program: Program, whole: "Solver | None" = None, inner: "Solver | None" = None
+    ) -> None:
+        """`whole` is the solver of a program that differs only in its outputs. `inner`'s has more rows."""
         self.constraints: Constraints = whole.constraints if whole else Constraints(program)
-        self.exact, self._whole = program.exact, whole
+        self.exact, self._whole, self._inner = program.exact, whole, inner
         self.outputs, self.offset = ar.packed(program.outputs), program.outputs.offset
 
     @functools.cached_property
     def _location(self) -> Location:
+        if self._inner:
+            known = self._inner._location.frame
+            return Location(
+                Frame(self.constraints, known.centre, known.scale), np.zeros(self.constraints.height)
+            )
         return self._whole._location if self._whole else locate(self.constraints)
 
     def location(self) -> Location:
