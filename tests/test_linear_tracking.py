@@ -338,3 +338,16 @@ def test_milk_is_the_exact_interval(shared):
         hi = min(hi + dt * (v + slip), post - distance + error)
         assert 0 <= lo - Fraction(run.lo[k, 0]) < 1e-9
         assert 0 <= Fraction(run.hi[k, 0]) - hi < 1e-9
+
+
+@pytest.mark.parametrize("entries", [2**22, 2**12])
+@pytest.mark.parametrize(("name", "rows"), [("speed", 70), ("bias", 3), ("dense", 5)])
+def test_smoothing_many_rows_at_each_stamp(name, rows, entries, monkeypatch):
+    monkeypatch.setattr(strand, "_ENTRIES_AT_ONCE", entries)
+    model = MODELS[name][0]
+    stacked = dataclasses.replace(model, C=np.tile(model.C, (rows, 1)))
+    xs, ys = stacked.simulate(10)
+    columns = {f"y{k}": column for k, column in enumerate(ys.reshape(10 * rows, -1).T)}
+    run = uv.track(model.system(), {"s": {"time": np.arange(10).repeat(rows), **columns}}, smooth=True)
+    assert_holds(run, xs, slack=1e-12)
+    assert_near(run, 4, stacked.exact(ys, 4), 1.05)

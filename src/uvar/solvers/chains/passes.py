@@ -116,20 +116,36 @@ def forwards(work: Work, sizes: Sizes, chain: Chain, trail: Trail, start: int) -
     return len(found)
 
 
+@inlined
+def _inherit(chain: Chain, stage: int) -> bool:
+    """What does not move takes its bounds from the next stage. False if that leaves it none."""
+    box, later = chain.boxes[stage], chain.boxes[stage + 1]
+    for i in range(len(box)):
+        if is_still(chain.rows[stage + 1, i], i, len(box)):
+            box[i, 0], box[i, 1] = most(box[i, 0], later[i, 0]), least(box[i, 1], later[i, 1])
+            if box[i, 0] > box[i, 1]:
+                return False
+    return True
+
+
 @kernel
 def backwards(
-    work: Work, chain: Chain, trail: Trail, ahead: Floats, start: int, stop: int, last: int
+    work: Work, chain: Chain, trail: Trail, steps: Ints, ahead: Floats, start: int, stop: int, last: int
 ) -> tuple[int, int]:
     """After `forwards`, narrow some stages by those up to `last` too, and by the summary of any after that.
 
     `ahead` is that summary, and then a row for each state. Returns the stage that has no solution, or
-    else `start` - 1, and the stage that `ahead` is then about.
+    else `start` - 1, and the stage that `ahead` is then about. Only the last stage of a step is solved.
     """
     w, (found, firsts, summaries), slabs = work.window, trail, len(ahead) - chain.states
     for stage in range(stop - 1, start - 1, -1):
         while firsts[last] > stage:  # the filter's window back from there must reach this stage
             carry(work.pool, chain, last, last - 1, ahead[:slabs], ahead[:slabs])
             last -= 1
+        if stage + 1 < len(steps) and steps[stage + 1] == steps[stage]:
+            if not _inherit(chain, stage):
+                return stage, last
+            continue
         for i in range(chain.states):
             copy(ahead[slabs + i, -2:], chain.boxes[last, i])
         w.marks[FIRST], w.marks[FOCUS], w.marks[LAST] = firsts[stage], stage, last

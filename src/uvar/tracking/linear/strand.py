@@ -99,7 +99,9 @@ class Strand:
             trail.firsts[end : last + 1] += end
             empty = start - 1
             for back, further in pace.parts(int(end - start)):
-                empty, last = backwards(work, chain, trail, ahead, end - further, end - back, last)
+                empty, last = backwards(
+                    work, chain, trail, steps[:end], ahead, end - further, end - back, last
+                )
                 if empty >= end - further:
                     break
             step = int(steps[empty]) if empty >= start else -1
