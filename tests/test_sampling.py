@@ -259,9 +259,10 @@ def test_a_long_nonlinear_chain_equals_quadrature():
     assert posterior.log_evidence == pytest.approx(log_evidence, abs=0.06)
 
 
-def test_a_long_chain_with_a_mirror_image_is_refused():
-    with pytest.raises(InputError, match="collapsed"):
-        chain_on_a_grid(lambda x: x**2, 150)[0].distribution("x149")
+def test_a_long_chain_with_a_mirror_image_has_both():
+    posterior, _, log_evidence = chain_on_a_grid(lambda x: x**2, 150)
+    assert posterior.distribution("x149").expect(lambda x: x > 0) == pytest.approx(0.5, abs=0.025)
+    assert posterior.log_evidence == pytest.approx(log_evidence, abs=0.06)
 
 
 def test_a_long_chain_with_a_value_that_has_no_noise_of_its_own():
@@ -303,8 +304,8 @@ def test_every_alias_of_a_frequency_has_its_share():
     assert shares == pytest.approx(np.full(7, 1 / 7), abs=0.015)
 
 
-@pytest.mark.parametrize(("size", "others"), [(1, 15), (2, 15), (2, 130)])
-def test_a_light_mirror_image_among_many_unknowns_is_found_or_refused(size, others):
+@pytest.mark.parametrize(("size", "others"), [(1, 15), (2, 15), (1, 130), (2, 130)])
+def test_a_light_mirror_image_among_many_unknowns_is_found(size, others):
     net, evidence = network(a=uv.Gaussian(np.full(size, 1.5 / size), 1)), {"y": [1, 0]}
     net.add("y", lambda a: np.stack([a[0] * a[-1], a[0] - a[-1]]) + uv.Gaussian(0, 1e-4))
     for k in range(others):
@@ -312,10 +313,24 @@ def test_a_light_mirror_image_among_many_unknowns_is_found_or_refused(size, othe
         net.add(f"z{k}", lambda h: h + 0.05 * h**3 + uv.Gaussian(0, 0.01), f"h{k}")
         evidence[f"z{k}"] = 0.5
     posterior = uv.infer(net, evidence, samples=10_000)
-    if others > 120:
-        with pytest.raises(InputError, match="collapsed"):
-            posterior.distribution("a")
-    else:
-        assert posterior.distribution("a").expect(lambda a: a[0] < 0) == pytest.approx(
-            special.expit(-3), rel=0.1
-        )
+    assert posterior.distribution("a").expect(lambda a: a[0] < 0) == pytest.approx(special.expit(-3), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("sense", "prior", "sigma", "level"),
+    [(np.exp, (0, 1), 0.2, 2), (np.square, (1, 0.3), 0.05, 0.25)],
+    ids=["skewed", "mirrored"],
+)
+def test_many_sharply_read_unknowns_with_a_shared_offset_equal_quadrature(sense, prior, sigma, level):
+    y, net = np.random.default_rng(3).normal(level, sigma, 60), network(m=uv.Gaussian(0, 0.01))
+    for k in range(60):
+        net.add(f"h{k}", uv.Gaussian(prior[0], prior[1] ** 2))
+        net.add(f"y{k}", lambda h, m: sense(h) + m + uv.Gaussian(0, sigma**2), [f"h{k}", "m"])
+    posterior = uv.infer(net, {f"y{k}": own for k, own in enumerate(y)}, samples=20_000)
+    h, m = np.arange(-5, 3, 0.01)[:, None], np.arange(-0.7, 1.3, 0.02)
+    weights, logs = stats.norm.pdf(h.ravel(), *prior) * 0.01, stats.norm.logpdf(m, 0, 0.1)
+    logs += sum(np.log(weights @ stats.norm.pdf(own, sense(h) + m, sigma) + 1e-300) for own in y)
+    mean, found = special.softmax(logs) @ m, posterior.distribution("m")
+    assert found.mean == pytest.approx(mean, abs=0.005)
+    assert found.std == pytest.approx(math.sqrt(special.softmax(logs) @ (m - mean) ** 2), rel=0.04)
+    assert posterior.log_evidence == pytest.approx(special.logsumexp(logs) + math.log(0.02), abs=0.04)

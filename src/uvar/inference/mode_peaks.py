@@ -14,13 +14,14 @@ from uvar.inference.mode_starts import FAR, best_mode, drawn, started
 from uvar.inference.observed import Observed
 from uvar.solvers.modes.axes import tops_along_axes
 from uvar.solvers.modes.barrier import Mode, mode_from
-from uvar.solvers.modes.newton import spread
+from uvar.solvers.modes.newton import descend, spread
+from uvar.solvers.modes.terms import Cost
 
 _STARTS, _WORK = (12, 64), 5000  # the fewest and most searches, and searches times variables
-_STEPS = 1500  # for one set of searches
-_DEPTH = 25  # how much more a mode must cost to be of no account
+_STEPS = 600  # for one set of searches
+DEPTH = 25  # how much more a mode must cost to be of no account
 _SCANNED, _TOPS = 16_000, 24  # points on all the axes through a peak, and searches from the best of those
-_CELLS = 2**18  # of rows times points, in one block
+_PROBED, _SHRUNK = 25, 7  # the steps in which a funnel shows, and the log of how far it narrows in those
 
 
 class Peak(NamedTuple):
@@ -57,26 +58,41 @@ def peaks_in(
     places: Any = [numbers.get(joint.slots[item]) for k in kept if type(item := items[k]) is int]
     if None in places or len(places) < len(kept):  # they are tied
         return []
-    modes = _descents(rows, (started(rows, start) for start in starts[1:]))
-    if modes and not any(mode and mode.converged for mode in modes):
+    if starts[1:] and _is_in_funnel(rows, started(rows, starts[0])):
+        return []
+    modes = _descents(rows, (started(rows, start) for start in starts))
+    if starts[1:] and not _peaks(rows, modes):
         return []
     modes += _from_prior(rows, 0)
-    modes.append(best_mode(rows, starts[0], True, modes.append))
+    if not starts[1:]:
+        modes.append(best_mode(rows, starts[0], True, modes.append))
     if found := _peaks(rows, modes):
         found = _peaks(rows, [*modes, *_beside(rows, found[0])])
     return [peak._replace(z=peak.z[places], root=peak.root[places]) for peak in found]
 
 
-def only_peak(rows: Rows) -> Peak | None:
-    """The highest, if most searches from the prior end there, and all that end elsewhere are far lower."""
-    if not (found := _peaks(rows, tried := _from_prior(rows, _STARTS[0]))):
-        return None
-    modes = [*filter(None, tried)]
-    costs = [mode.cost for mode in modes if not found[0].holds(mode.z)]
-    if len(modes) - len(costs) <= len(tried) / 2:
-        return None
-    costs += [mode.cost for mode in _beside(rows, found[0]) if not found[0].holds(mode.z)]
-    return found[0] if min(costs, default=math.inf) > found[0].cost + _DEPTH else None
+def surveyed(rows: Rows) -> tuple[list[Peak], list[Mode | None]]:
+    """The peaks, and where each search from the prior has ended."""
+    if not (found := _peaks(rows, ends := _from_prior(rows, _STARTS[0]))):
+        return [], ends
+    return _peaks(rows, [*ends, *_beside(rows, found[0])]), ends
+
+
+def grid_of(rows: Rows) -> Floats:
+    """[variable, value], all over the prior and in rising order."""
+    count = min(max(_SCANNED // 2 // len(rows.joint.variables), 24), 1000)
+    draws = drawn(rows.joint, {}, count)
+    even = draws.min(axis=0) + np.outer(np.linspace(-0.4, 1.4, count), np.ptp(draws, axis=0))  # for the tails
+    return np.sort(np.vstack([draws, even]).T)
+
+
+def _is_in_funnel(rows: Rows, start: Floats) -> bool:
+    """Does a scale shrink without end, as a hierarchy's can? Then each search is long and vain."""
+    if not len(rows.logs):
+        return False
+    z, converged = descend(Cost(rows, 0.1), start, _PROBED)
+    growth = (rows.values(z) - rows.values(start))[rows.logs].max()
+    return not converged and growth > _SHRUNK and spread(rows, z) is None
 
 
 def _descents(rows: Rows, starts: Iterable[Floats], least: int = 3) -> list[Mode | None]:
@@ -96,10 +112,7 @@ def _from_prior(rows: Rows, least: int) -> list[Mode | None]:
 
 def _beside(rows: Rows, peak: Peak) -> list[Mode]:
     """The modes that are reached from the other tops on a peak's axes."""
-    draws = drawn(rows.joint, {}, count := min(max(_SCANNED // 2 // len(peak.z), 24), 1000))
-    even = draws.min(axis=0) + np.outer(np.linspace(-0.4, 1.4, count), np.ptp(draws, axis=0))  # for the tails
-    grid = np.sort(np.vstack([draws, even]).T)
-    tops, _ = tops_along_axes(lambda z: rows.log_densities(z)[1], peak.z, grid, _CELLS // rows.count + 16)
+    tops, _ = tops_along_axes(lambda z: rows.log_densities(z)[1], peak.z, grid_of(rows))
     return [*filter(None, _descents(rows, tops.T[:_TOPS]))]
 
 
@@ -107,7 +120,7 @@ def _peaks(rows: Rows, modes: Iterable[Mode | None]) -> list[Peak]:
     """The distinct ones that are high enough, highest first. None, if the highest has a flat direction."""
     found = list[Peak]()
     for z, cost, _ in sorted(filter(None, modes), key=lambda mode: mode.cost):
-        if not any(cost > peak.cost + _DEPTH or peak.holds(z) for peak in found):
+        if not any(cost > peak.cost + DEPTH or peak.holds(z) for peak in found):
             if (root := spread(rows, z)) is not None:
                 found.append(Peak(z, root, cost))
             elif not found:

@@ -21,6 +21,7 @@ from uvar.tape.points import Evaluator
 from uvar.tape.structure import nonlinear_in
 
 _NO_ROWS = np.zeros(0, np.int64)
+_CELLS = 2**17  # of rows times points, in one block
 _DENSE, _DENSE_ENTRIES = 200, 4_000_000  # variables, and entries of the Jacobian, up to which it is dense
 
 
@@ -74,6 +75,9 @@ class Rows:
 
     def log_densities(self, z: Floats) -> tuple[Floats, Floats]:
         """For [variable, point]: the items, and the log-density but for the `constant`."""
+        if z.shape[1] > (step := max(64, _CELLS // self.count)):
+            blocks = [self.log_densities(z[:, k : k + step]) for k in range(0, z.shape[1], step)]
+            return np.hstack([own for own, _ in blocks]), np.hstack([own for _, own in blocks])
         found = np.empty((self.count, z.shape[1]))
         found[: len(self.joint.slots)] = items = z if self._derived is None else self._derived.values(z)
         for fill, span, count in self._point_fillers:

@@ -32,10 +32,10 @@ def sample(
     sampler = Sampler(observed, rng, Frame(observed, flat, [mode()]) if flat else None)
     found = None
     if sampler.unknowns > _MANY and _share(sampler.trial()[0]) < _POOR:
-        from uvar.inference.sampling_peak import around_peak
+        from uvar.inference.sampling_peak import around_peaks
 
-        found = around_peak(observed, count, rng)
-        if found and (not sampler.is_fitted or _share(found[0]) > 2 * _POOR):
+        found = around_peaks(observed, count, rng)
+        if found and (not sampler.is_fitted or _share(found[0]) > _POOR):
             return found
     sampler.prepare()
     if len(flat) < len(roots) and sampler.unknowns > 1 and sampler.is_fitted:
@@ -58,7 +58,7 @@ def _framed(
     frame = Frame(observed, roots, [dict(zip(roots, start, strict=True)) for start in starts])
     if len(frame.peaks) < (1 if share <= _GOOD and size <= _MANY else 2):
         return sampler
-    (other := Sampler(observed, rng, frame)).prepare()
+    (other := Sampler(observed, rng, frame, has_chains=False)).prepare()
     own = other.trial()[0]
     # It has lost a mode if it finds less evidence.
     loss = np.logaddexp.reduce(logs) - np.logaddexp.reduce(own)

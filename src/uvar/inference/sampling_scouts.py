@@ -46,9 +46,11 @@ def scouted(
         k, missed = missed[0], missed[1:]
         spot, height = _summit(heights_at, points[:, k], steps[k] * np.eye(size), heights[k])
         spots.append(spot)
-        is_weighty |= height - spot.score > total - _WEIGHTY
+        is_new = len(_missed(spot.mean[:, None], np.array([height]), np.array([-spot.score]), mixture, total))
+        is_weighty |= bool(is_new and height - spot.score > total - _WEIGHTY)
         gaps = inverse(spot.root) @ (points[:, missed] - spot.mean[:, None])
-        missed = missed[np.square(gaps).sum(axis=0) > 4 * size]
+        # Those that are about as low as their distance calls for are on its slopes.
+        missed = missed[np.square(gaps).sum(axis=0) > 4 * (size + np.maximum(height - heights[missed], 0))]
     return spots, is_weighty
 
 

@@ -29,8 +29,11 @@ class _ReframedError(Exception):
 
 
 class Sampler:
-    def __init__(self, observed: Observed, rng: np.random.Generator, frame: Frame | None) -> None:
-        self._observed, self._rng = observed, rng
+    def __init__(
+        self, observed: Observed, rng: np.random.Generator, frame: Frame | None, has_chains: bool = True
+    ) -> None:
+        """The chains that look for modes can be spared if the `frame` has those that they found before."""
+        self._observed, self._rng, self._has_chains = observed, rng, has_chains
         labels = [
             node for node in observed.nodes if node.table and node.names[0] not in observed.problem.chosen
         ]
@@ -128,7 +131,7 @@ class Sampler:
 
     def _scout(self, batch: Batch) -> Batch:
         """Where chains from the prior find a mode that was missed, more chains may find another."""
-        for count in _SCOUTS if 0 < self._size <= _SCOUTED else ():
+        for count in _SCOUTS if self._has_chains and 0 < self._size <= _SCOUTED else ():
             starts = self._rng.standard_normal((self._size, count))
             spots, is_weighty = scouted(self._heights, starts, self._mixture, self._total(batch), self._rng)
             batch = self._widened(batch, spots)

@@ -6,34 +6,37 @@ import numpy as np
 
 from uvar.compiled import Floats, Ints
 
-_MAX_TOPS = 200
+Heights = Callable[[Floats], Floats]  # of [axis, point]
+
+_TOPS, _BLOCK = 200, 4096
 
 
-def tops_along_axes(
-    heights_at: Callable[[Floats], Floats], centre: Floats, grid: Floats, block: int = 4096
-) -> tuple[Floats, Floats]:
+def heights_on_axes(heights_at: Heights, centre: Floats, axes: Ints, values: Floats) -> Floats:
+    """At the points that differ from the centre on one axis each."""
+    parts = [slice(start, start + _BLOCK) for start in range(0, len(axes), _BLOCK)]
+    return np.concatenate([heights_at(_placed(centre, axes[part], values[part])) for part in parts])
+
+
+def _placed(centre: Floats, axes: Ints, values: Floats) -> Floats:
+    return np.where(np.arange(len(centre))[:, None] == axes, values, centre[:, None])
+
+
+def tops_along_axes(heights_at: Heights, centre: Floats, grid: Floats) -> tuple[Floats, Floats]:
     """The other local maxima on each axis through a point, highest first: [axis, top], and their heights.
 
     `grid` is [axis, value], in rising order. A top may be far narrower than its gaps, if its slopes are not.
-    The heights are asked for a `block` of points at a time.
     """
 
-    def placed(axes: Ints, values: Floats) -> Floats:
-        return np.where(np.arange(len(centre))[:, None] == axes, values, centre[:, None])
-
     def profiles(axes: Ints, values: Floats) -> Floats:
-        own, flat = axes.repeat(values.shape[1]), values.ravel()
-        parts = [slice(start, start + block) for start in range(0, len(flat), block)]
-        return np.concatenate([heights_at(placed(own[part], flat[part])) for part in parts]).reshape(
-            values.shape
-        )
+        found = heights_on_axes(heights_at, centre, axes.repeat(values.shape[1]), values.ravel())
+        return found.reshape(values.shape)
 
     found = profiles(np.arange(len(centre)), grid)
     beside = np.pad(found, ((0, 0), (1, 1)), constant_values=-np.inf)
     ends = np.pad(grid, ((0, 0), (1, 1)), "edge")
     is_apart = (centre[:, None] < ends[:, :-2]) | (centre[:, None] > ends[:, 2:])
     axes, places = np.nonzero((found > beside[:, :-2]) & (found >= beside[:, 2:]) & is_apart)
-    kept = np.argsort(-found[axes, places])[:_MAX_TOPS]
+    kept = np.argsort(-found[axes, places])[: max(_TOPS, 2 * len(centre))]
     axes, places = axes[kept], places[kept]
     values, heights, reach = (
         grid[axes, places],
@@ -49,4 +52,4 @@ def tops_along_axes(
             reach / 4,
         )
     order = np.argsort(-heights)
-    return placed(axes[order], values[order]), heights[order]
+    return _placed(centre, axes[order], values[order]), heights[order]
