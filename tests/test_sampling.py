@@ -304,14 +304,21 @@ def test_every_alias_of_a_frequency_has_its_share():
     assert shares == pytest.approx(np.full(7, 1 / 7), abs=0.015)
 
 
-@pytest.mark.parametrize(("size", "others"), [(1, 15), (2, 15), (1, 130), (2, 130)])
-def test_a_light_mirror_image_among_many_unknowns_is_found(size, others):
+@pytest.mark.parametrize(
+    ("size", "others", "has_fault"),
+    [(1, 15, False), (2, 15, False), (2, 15, True), (1, 130, False), (2, 130, False)],
+)
+def test_a_light_mirror_image_among_many_unknowns_is_found(size, others, has_fault):
     net, evidence = network(a=uv.Gaussian(np.full(size, 1.5 / size), 1)), {"y": [1, 0]}
     net.add("y", lambda a: np.stack([a[0] * a[-1], a[0] - a[-1]]) + uv.Gaussian(0, 1e-4))
     for k in range(others):
         net.add(f"h{k}", uv.Gaussian(0, 1))
         net.add(f"z{k}", lambda h: h + 0.05 * h**3 + uv.Gaussian(0, 0.01), f"h{k}")
         evidence[f"z{k}"] = 0.5
+    if has_fault:
+        net.add("fault", uv.Categorical({False: 0.9, True: 0.1}))
+        net.add("q", lambda fault, h0: h0 + uv.Gaussian(0, 4 if fault else 1))
+        evidence["q"] = 1
     posterior = uv.infer(net, evidence, samples=10_000)
     assert posterior.distribution("a").expect(lambda a: a[0] < 0) == pytest.approx(special.expit(-3), rel=0.1)
 

@@ -33,13 +33,13 @@ class Peak(NamedTuple):
         return bool(np.linalg.norm(np.linalg.solve(self.root, z - self.z)) < 1)
 
 
-def rows_of(observed: Observed) -> Rows | None:
-    """None unless the posterior has a density in the rows' variables."""
-    problem = observed.problem
-    if any(name in problem.states and name not in problem.chosen for n in observed.nodes for name in n.names):
+def rows_of(observed: Observed, states: Mapping[str, int] | None = None) -> Rows | None:
+    """None unless the posterior has a density in the rows' variables, given the `states` of finite nodes."""
+    problem, chosen = observed.problem, {**(states or {}), **observed.problem.chosen}
+    if any(name in problem.states and name not in chosen for n in observed.nodes for name in n.names):
         return None
     try:
-        rows = Rows(joint := Joint(problem, observed.nodes, problem.chosen, None, of_draws=True))
+        rows = Rows(joint := Joint(problem, observed.nodes, chosen, None, of_draws=True))
     except InputError:  # sampling may still manage
         return None
     is_dense = joint.variables and not (joint.steps or len(rows.equations.rows) or len(rows.means))
@@ -48,10 +48,14 @@ def rows_of(observed: Observed) -> Rows | None:
 
 @np.errstate(all="ignore")
 def peaks_in(
-    observed: Observed, starts: Sequence[Mapping[str, Any]], names: Sequence[str], kept: Ints
+    observed: Observed,
+    starts: Sequence[Mapping[str, Any]],
+    names: Sequence[str],
+    kept: Ints,
+    states: Mapping[str, int] | None,
 ) -> list[Peak]:
     """The peaks that are found from some starts and from seeded ones, in some items of some roots."""
-    if (rows := rows_of(observed)) is None:
+    if (rows := rows_of(observed, states)) is None:
         return []
     joint, items = rows.joint, [item for name in names for item in rows.joint.items[name]]
     numbers = {slot: k for k, slot in enumerate(joint.variables)}

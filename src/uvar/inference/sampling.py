@@ -55,8 +55,11 @@ def _framed(
     best = np.argsort(-logs)[np.geomspace(1, len(logs) / 4, _STARTS).astype(int) - 1]
     centres = sampler.centres()  # so that each mode that was found is kept
     starts = zip(*(np.hstack([values[name][:, best], centres[name]]).T for name in roots), strict=True)
-    frame = Frame(observed, roots, [dict(zip(roots, start, strict=True)) for start in starts])
-    if len(frame.peaks) < (1 if share <= _GOOD and size <= _MANY else 2):
+    chosen = observed.problem.chosen.keys()
+    labels, weights = values.keys() & observed.problem.states.keys(), scaled(logs)
+    states = {name: int(np.bincount(values[name], weights).argmax()) for name in labels}
+    frame = Frame(observed, roots, [dict(zip(roots, start, strict=True)) for start in starts], states)
+    if len(frame.peaks) < (1 if share <= _GOOD and size <= _MANY and labels <= chosen else 2):
         return sampler
     (other := Sampler(observed, rng, frame, has_chains=False)).prepare()
     own = other.trial()[0]

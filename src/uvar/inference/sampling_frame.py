@@ -41,16 +41,23 @@ class Frame:
     """
 
     def __init__(
-        self, observed: Observed, ends: Mapping[str, Floats], starts: Sequence[Mapping[str, Any]]
+        self,
+        observed: Observed,
+        ends: Mapping[str, Floats],
+        starts: Sequence[Mapping[str, Any]],
+        states: Mapping[str, int] | None = None,
     ) -> None:
-        """The `peaks` are sought from the `starts`. Failing that, the first of those is the centre."""
+        """The `peaks` are sought from the `starts`, with finite nodes in some `states`.
+
+        Failing that, the first start is the centre.
+        """
         from uvar.inference.mode_peaks import peaks_in
 
         self.names, self._cuts = [*ends], np.cumsum([own.shape[1] for own in ends.values()])[:-1]
         lo, hi = np.hstack([*ends.values()])
         self._free = np.flatnonzero(np.isnan(np.hstack([*map(observed.point, ends)])) & (lo != hi))
         self._centre, self.normals = np.hstack([np.ravel(starts[0][name]) for name in ends]), len(self._free)
-        self.peaks = peaks_in(observed, starts, self.names, self._free)
+        self.peaks = peaks_in(observed, starts, self.names, self._free, states)
         if self.peaks:
             self._centre[self._free], self._axes = self.peaks[0].z, triangular(self.peaks[0].root)
             self._width = np.full((self.normals, 1), 4.0)
