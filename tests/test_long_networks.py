@@ -85,3 +85,17 @@ def test_an_explanation_with_nodes_that_only_follow(seed):
     found = uv.infer(net, {"2": 1}).point_estimate()
     least = min(cost(states) for states in itertools.product(range(3), repeat=7) if states[2] == 1)
     assert [found.cost, cost([found.get(str(k), 1) for k in range(7)])] == pytest.approx([least] * 2)
+
+
+def test_a_long_chain_of_rotations_does_not_crash_highs():
+    rng = np.random.default_rng(5)
+    rng.integers(3, size=3)
+    turn, noise = np.linalg.qr(rng.normal(size=(3, 3)))[0] * 0.99, uv.Box([-0.05] * 3, [0.05] * 3)
+    net = uv.Network()
+    net.add("x0", uv.Box([-1] * 3, [1] * 3))
+    for k in range(1, 1200):
+        net.add(f"x{k}", lambda x: turn @ x + noise, [f"x{k - 1}"])
+    net.add("y", lambda x: x[0] + uv.Box(-2000, 2000), ["x1199"])
+    reach = [np.abs(np.linalg.matrix_power(turn, k)).sum(axis=1) for k in range(1200)]
+    found = uv.infer(net, {"y": 0}).set("x1199").bounds()
+    assert found.hi == pytest.approx(0.05 * sum(reach[:-1]) + reach[-1])

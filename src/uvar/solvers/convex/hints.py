@@ -71,10 +71,7 @@ def _linear(frame: Frame, has_few_costs: bool) -> Solver:
         if hint := inside(cost):
             rows = np.flatnonzero(np.abs(hint.multipliers) > 1e-10)
             columns, y = np.unique(frame.matrix[rows].indices), np.zeros(len(lo))
-            # These rows may leave no maximum, and on a long chain the dual method of HiGHS can then crash.
-            if sharp := simplex(frame.matrix[rows][:, columns], lo[rows], hi[rows], again=False)(
-                cost[columns]
-            ):
+            if sharp := simplex(frame.matrix[rows][:, columns], lo[rows], hi[rows])(cost[columns]):
                 y[rows], value = sharp.multipliers, cost[columns] @ sharp.point
                 if abs(value - cost @ hint.point) < 2e-9 * (1 + abs(value)):
                     return Hint(hint.point, y)
@@ -134,13 +131,16 @@ def _checked(point: object, multipliers: object) -> Hint | None:
     return hint if np.isfinite(hint.point).all() and np.isfinite(hint.multipliers).all() else None
 
 
-def simplex(matrix: sparse.csr_array, lo: Floats, hi: Floats, again: bool = True) -> Solver:
-    """HiGHS on lo <= matrix @ u <= hi, warm from one cost to the next. It may try `again` after a failure."""
+def simplex(matrix: sparse.csr_array, lo: Floats, hi: Floats) -> Solver:
+    """HiGHS on lo <= matrix @ u <= hi, warm from one cost to the next."""
     import highspy
 
     highs, (height, width), status = highspy.Highs(), matrix.shape, highspy.HighsModelStatus
     options = {"output_flag": False, "presolve": "off", "small_matrix_value": 1e-12}
     options |= {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    options["simplex_dual_edge_weight_strategy"] = (
+        0  # on a long chain the weights overflow, and HiGHS crashes
+    )
     for name, value in options.items():
         highs.setOptionValue(name, value)
     highs.addVars(width, np.full(width, -np.inf), np.full(width, np.inf))
@@ -150,7 +150,7 @@ def simplex(matrix: sparse.csr_array, lo: Floats, hi: Floats, again: bool = True
 
     def solve(cost: Floats) -> Hint | None:
         highs.changeColsCost(width, columns, -cost)
-        for strategy in (4, 1)[: 1 + again]:  # primal, which suits a new cost; then dual, from cold
+        for strategy in (4, 1):  # primal, which suits a new cost; then dual, from cold
             highs.setOptionValue("simplex_strategy", strategy)
             highs.run()
             if highs.getModelStatus() == status.kOptimal:
