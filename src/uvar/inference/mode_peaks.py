@@ -77,6 +77,8 @@ def peaks_in(
 
 def surveyed(rows: Rows) -> tuple[list[Peak], list[Mode | None]]:
     """The peaks, and where each search from the prior has ended."""
+    if all(_is_in_funnel(rows, z) for z in drawn(rows.joint, {}, 2)):
+        return [], []
     if not (found := _peaks(rows, ends := _from_prior(rows, _STARTS[0]))):
         return [], ends
     return _peaks(rows, [*ends, *_beside(rows, found[0])]), ends
