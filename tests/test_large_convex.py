@@ -80,3 +80,19 @@ def test_more_wrong_readings_than_the_budget():
     net, _, readings, _ = strip(30, 30, np.random.default_rng(2), np.array([1, 0.3]))
     readings |= {name: readings[name] + 9 for name in ("y2", "y14", "y27")}
     assert uv.infer(net, readings, outliers=2).set("x29").bounds().is_empty()
+
+
+@pytest.mark.parametrize("shift", [1e5, 1e9])
+def test_a_wild_reading_that_only_small_multipliers_refute(shift):
+    net, drift, error = uv.Network(), uv.Box([-0.05, -0.05], [0.05, 0.05]), uv.Box([-0.3, -0.3], [0.3, 0.3])
+    net.add("x0", uv.Box([-np.inf] * 2, [np.inf] * 2))
+    for k in range(24):
+        net.add(f"y{k}", lambda x: x + error, [f"x{k}"])
+        net.add(f"x{k + 1}", lambda x: x + drift, [f"x{k}"])
+    good = {f"y{k}": 1e7 + 0.3 * np.array([np.sin(k), np.cos(k)]) for k in range(24)}
+    wild = good.pop("y20") + shift
+    box = uv.infer(net, good | {"y20": uv.Box(wild - 0.05, wild + 0.05)}, outliers=2).set("x23").bounds()
+    # Each reading bounds the last state, and any one of the good ones may be wrong too.
+    values, reach = np.array([*good.values()]), np.array([[0.3 + 0.05 * (23 - int(n[1:]))] for n in good])
+    assert np.abs(box.lo - np.sort(values - reach, axis=0)[-2]).max() < 1e-6
+    assert np.abs(box.hi - np.sort(values + reach, axis=0)[1]).max() < 1e-6

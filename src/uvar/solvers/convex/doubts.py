@@ -66,24 +66,29 @@ def reaches(doubted: Doubted) -> Floats | None:
         program, groups = doubted.without(failed)
         solver = Solver(program, inner=inner)
         if spare.any():
-            needed = np.isin(np.arange(len(spare)), groups[_rests_on(solver, directions)])
             inner = None if solver.is_refuted else solver
+            for rows in _guesses(solver, directions):
+                needed = np.isin(np.arange(len(spare)), groups[rows])
+                solver = Solver(doubted.without(failed | (spare & ~needed))[0], inner=inner)
+                if inner or solver.is_refuted:
+                    break
             new = {gone | {k} for k in np.flatnonzero(needed & spare).tolist()} - seen
             queue += [(own, inner) for own in sorted(new, key=sorted)]
             seen |= new
             if len(seen) > most:
                 return None
-            solver = Solver(doubted.without(failed | (spare & ~needed))[0], inner=inner)
         if (found := solver.support(directions)) is not None:
             best = np.maximum(best, found)
     return best
 
 
-def _rests_on(solver: Solver, directions: sparse.csr_array) -> Ints:
-    """A guess at the rows that give the bounds, or that leave no point."""
+def _guesses(solver: Solver, directions: sparse.csr_array) -> list[Ints]:
+    """Ever wider guesses at the rows that give the bounds, or that leave no point."""
     if solver.constraints.is_plainly_empty:
-        return solver.constraints.plain_conflict()
+        return [solver.constraints.plain_conflict()]
     location = solver.location()
-    if location.refutation is not None:
-        return np.flatnonzero(np.abs(location.refutation) > 1e-6 * np.abs(location.refutation).max())
-    return binding(location.frame, ar.product(directions, solver.outputs))
+    if location.refutation is None:
+        return [binding(location.frame, ar.product(directions, solver.outputs))]
+    # Beside a wild reading, the multipliers of those that contradict it may be as small as noise.
+    sizes = np.abs(location.refutation)
+    return [np.flatnonzero(sizes >= share * sizes.max()) for share in (1e-6, 1e-8, 1e-10, 0)]
