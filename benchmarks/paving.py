@@ -29,7 +29,7 @@ WORKLOADS = {
     "pose": (1, 0.01, (0.0125, 0.05)),
     "exponentials": (2, 0.05, (0.025, None)),
 }
-FINE = {"rings": 1e-6, "pose": 1e-3, "exponentials": 0.05}
+FINE = [("rings", 1e-6), ("pose", 1e-3), ("pose", 4e-4), ("exponentials", 0.05), ("exponentials", 0.025)]
 
 
 def posterior(name, workloads):
@@ -109,7 +109,7 @@ def against_codac(shared, workloads, pythons, repeats):
 def on_two_cores(workloads, repeats):
     print("\n| Workload | Resolution | One core, s | Two cores, s | Ratio | Same result |")
     print("|---|---|---|---|---|---|")
-    for name, resolution in FINE.items():
+    for name, resolution in FINE:
         walls, results = {1: [], 2: []}, set()
         for threads in [*walls] * repeats:
             _, wall, paving, volume = timed(name, workloads, resolution, threads)
