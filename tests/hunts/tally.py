@@ -197,7 +197,8 @@ def _depths(held, near, rng):
     inside = True
     for x, a, b, size, is_angle in zip(near, lo[..., None], hi[..., None], sizes, held.angles, strict=True):
         x = _turned_into(x, a, is_angle)
-        inside = inside & (a - _ROUNDING * size <= x) & (x <= b + _ROUNDING * size)
+        is_between = (a - _ROUNDING * size <= x) & (x <= b + _ROUNDING * size)
+        inside = inside & (is_between | (is_angle & (b - a == np.inf)))  # an endless range has every angle
     cells, rows = np.nonzero(inside)
     x = _turned_into(near.take(rows, axis=1), lo.take(cells, axis=1), held.angles[:, None])
 
