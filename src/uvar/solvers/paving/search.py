@@ -9,6 +9,7 @@ from uvar.solvers.paving.contact import touching
 from uvar.solvers.paving.paved import hull_of, scale_of, widths_of
 from uvar.solvers.paving.problem import DEFAULT_WORK, FEW
 from uvar.solvers.paving.survey import Found, Survey
+from uvar.solvers.paving.threads import runs
 
 _TOLERANCE = 1e-7  # of an output's width
 _OUTWARD = np.array([-1.0, 1.0])
@@ -16,7 +17,7 @@ _OUTWARD = np.array([-1.0, 1.0])
 
 def extent(survey: Survey) -> Floats:
     """The outputs' bounds, reversed if there is no point. The boxes that reach furthest are split first."""
-    found, m = survey.start(), survey.problem.outputs
+    found, m, budget = survey.start(), survey.problem.outputs, 1.5 * DEFAULT_WORK
     pool = found[:0]
     # The hull of the points that we have, and of the boxes that we are done with.
     known = reached = result = hull_of(found.boxes[:0, :m])
@@ -27,11 +28,12 @@ def extent(survey: Survey) -> Floats:
         found = found[~final]
         if len(found) and turn % 3 == 0:
             rows, faces = _furthest(found, reached, 2)
-            tried = found[rows]
-            proved, points = survey.prove(
-                tried, tried.tips[np.arange(len(rows)), faces % tried.tips.shape[1]]
-            )
-            seen = _hull(seen, hull_of(points[proved, :, None].repeat(2, axis=2)))
+            for run in runs(len(rows), 16):  # with many outputs, all at once could take minutes
+                tips = found.tips[rows[run], faces[run] % found.tips.shape[1]]
+                proved, points = survey.prove(found[rows[run]], tips)
+                seen = _hull(seen, hull_of(points[proved, :, None].repeat(2, axis=2)))
+                if survey.work > budget:
+                    break
             known = seen[:m]
             reached = _hull(reached, known)
         pool = Found.of([pool, found])
@@ -41,7 +43,7 @@ def extent(survey: Survey) -> Floats:
         near = _beyond(pool.boxes, goal).sum(axis=1) == 0
         result = _hull(result, hull_of(pool.boxes[near, :m]))
         pool = pool[~near]
-        if not len(pool) or survey.work > 1.5 * DEFAULT_WORK:
+        if not len(pool) or survey.work > budget:
             break
         survey.scale = scale_of(_hull(seen, hull_of(pool.boxes)))
         survey.charge(150_000 + 100 * len(pool) * survey.problem.size)
