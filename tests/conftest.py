@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# Workers that each spin a thread on every core make some tests ten times as slow.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)
