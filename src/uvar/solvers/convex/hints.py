@@ -138,9 +138,8 @@ def simplex(matrix: sparse.csr_array, lo: Floats, hi: Floats) -> Solver:
     highs, (height, width), status = highspy.Highs(), matrix.shape, highspy.HighsModelStatus
     options = {"output_flag": False, "presolve": "off", "small_matrix_value": 1e-12}
     options |= {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    options["simplex_dual_edge_weight_strategy"] = (
-        0  # on a long chain the weights overflow, and HiGHS crashes
-    )
+    # On a long chain the edge weights overflow, and HiGHS crashes.
+    options |= {"simplex_dual_edge_weight_strategy": 0}
     for name, value in options.items():
         highs.setOptionValue(name, value)
     highs.addVars(width, np.full(width, -np.inf), np.full(width, np.inf))
